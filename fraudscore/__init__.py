@@ -1,0 +1,23 @@
+"""Fraud scoring by likelihood ratio. `load` is the library; everything else is internal."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fraudscore.errors import FraudscoreError
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from fraudscore.model import Model
+
+__all__ = ["FraudscoreError", "__version__", "load"]
+__version__ = "0.1.0"
+
+
+def load(path: str | PathLike[str]) -> Model:
+    """Load an artifact file, or the live model of a store, after checking that it is whole."""
+    # Imported here so that `fraudscore --help` does not wait for NumPy.
+    from fraudscore.store import open_model
+
+    return open_model(path)

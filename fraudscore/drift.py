@@ -1,0 +1,52 @@
+"""Reference histograms, and how far new rows have moved from them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fraudscore.arrays import Floats
+
+EDGES = 9
+BINS = 2 * EDGES + 1
+MIN_ROWS = 500  # Chance alone gives an index near 9 / rows.
+ALERT = 0.25  # The customary level for a major shift. A normal column moved by 1 SD gives 0.9.
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """One histogram for each feature, then one for the score.
+
+    The edges are the deciles. A value equal to an edge has a bin of its own, so that a column of
+    a few repeated values is not one bin.
+    """
+
+    edges: Floats  # (d + 1, EDGES)
+    shares: Floats  # (d + 1, BINS)
+
+    @classmethod
+    def of(cls, columns: Floats) -> Self:
+        """From (n, d + 1) rows that are mixed as real traffic is."""
+        edges = np.quantile(columns, np.arange(1, EDGES + 1) / (EDGES + 1), axis=0).T
+        return cls(edges, _shares(edges, columns))
+
+    def drift(self, columns: Floats) -> Floats:
+        """The population stability index of each of the (n, d + 1) columns."""
+        floor = 0.001  # An empty bin would make the index infinite.
+        now, then = _shares(self.edges, columns) + floor, self.shares + floor
+        index: Floats = ((now - then) * np.log(now / then)).sum(axis=1)
+        return index
+
+    def is_sound(self, d: int) -> bool:
+        shapes = (self.edges.shape, self.shares.shape)
+        return shapes == ((d + 1, EDGES), (d + 1, BINS)) and bool((self.shares >= 0).all())
+
+
+def _shares(edges: Floats, columns: Floats) -> Floats:
+    counts = [
+        np.bincount(
+            at.searchsorted(column, "left") + at.searchsorted(column, "right"), minlength=BINS
+        )
+        for at, column in zip(edges, columns.T, strict=True)
+    ]
+    return np.array(counts) / len(columns)
