@@ -1,0 +1,1 @@
+"""Tables on disk, read and written a chunk at a time. Needs the `train` extra."""

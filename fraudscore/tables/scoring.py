@@ -1,0 +1,146 @@
+"""Scoring tables: each input row, with the fields of `/score` added."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+from tqdm import tqdm
+
+from fraudscore.arrays import Floats
+from fraudscore.errors import RowError
+from fraudscore.model import BLOCK, DECISIONS, Model, decide
+from fraudscore.names import CONTRIBUTION_PREFIX, fold
+from fraudscore.tables import writer
+from fraudscore.tables.reader import Table, require
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    threshold: float
+    explain: bool
+
+    def answers(self, x: Floats) -> pl.DataFrame:
+        model = self.model
+        scores = model.score(x)
+        decisions = decide(scores.log2_ratio, self.threshold, model.review_threshold)
+        columns = {
+            "log2_ratio": scores.log2_ratio,
+            "label": (decisions == BLOCK).astype(np.int64),
+            "threshold": np.full(len(x), self.threshold),
+            "decision": pl.Series(DECISIONS).gather(decisions),
+            "probability": scores.probability,
+            "model_version": pl.repeat(model.version, len(x), eager=True),
+        }
+        if scores.gaussian_log2_ratio is not None:
+            columns["gaussian_log2_ratio"] = scores.gaussian_log2_ratio
+        if model.metadata.fill is not None:
+            blanks, names = np.isnan(x), np.array(model.features)
+            rows = np.flatnonzero(blanks.any(axis=1))
+            imputed = pl.Series([" ".join(names[row]) for row in blanks[rows]], dtype=pl.String)
+            columns["imputed"] = pl.repeat(None, len(x), dtype=pl.String, eager=True).scatter(
+                rows, imputed
+            )
+        if self.explain:
+            base, contributions = model.explain(x)
+            columns["base"] = np.full(len(x), base)
+            for name, column in zip(model.features, contributions.T, strict=True):
+                columns[CONTRIBUTION_PREFIX + name] = column
+        return pl.DataFrame(columns)
+
+
+def score_tables(job: Job, tables: Sequence[Table], out: Path | None, *, spread: bool) -> int:
+    """Write the scored rows to `out`, and count them. With `spread`, each table is a task."""
+    for table in tables:
+        require(table, job.model.features)
+    answers = job.answers(np.empty((0, len(job.model.features)))).schema
+    kept = _kept_columns(tables, answers, job.model.features if writer.is_parquet(out) else [])
+    schema = pl.Schema([*kept.values(), *answers.items()])
+    if spread:
+        frames = _through_joblib(job, tables, kept, out.parent if out else Path())
+    else:
+        frames = (frame for table in tables for frame in _scored(job, table, kept))
+
+    rows = 0
+
+    def counted() -> Iterator[pl.DataFrame]:
+        nonlocal rows
+        with tqdm(desc="Scoring", unit=" rows", unit_scale=True, disable=None, leave=False) as bar:
+            for frame in frames:
+                yield frame
+                rows += len(frame)
+                bar.update(len(frame))
+
+    writer.write(counted(), schema, out, [kept[fold(name)][0] for name in job.model.features])
+    return rows
+
+
+Kept = dict[str, tuple[str, pl.DataType]]  # By folded input name: the output's name and type.
+
+
+def _kept_columns(tables: Sequence[Table], answers: pl.Schema, floats: Sequence[str]) -> Kept:
+    """Every column of every table. One named like an answer's field becomes `input_<name>`."""
+    kept: Kept = {}
+    for table in tables:
+        for name, kind in table.schema.items():
+            first_name, first_kind = kept.get(fold(name), (name, kind))
+            kept[fold(name)] = (first_name, kind if kind == first_kind else pl.String())
+    written, numbers = {fold(name) for name in answers}, {fold(name) for name in floats}
+    taken = written | set(kept)
+    for key, (name, kind) in kept.items():
+        while key in written and fold(name) in taken:
+            name = f"input_{name}"
+        taken.add(fold(name))
+        kept[key] = (name, pl.Float64() if key in numbers and kind == pl.String else kind)
+    return kept
+
+
+def _scored(job: Job, table: Table, kept: Kept) -> Iterator[pl.DataFrame]:
+    features = job.model.features
+    feature_at = {fold(name): j for j, name in enumerate(features)}
+    for chunk in table.chunks():
+        x = chunk.numbers(features, blanks=job.model.metadata.fill is not None)
+        try:
+            answers = job.answers(x)
+        except RowError as error:
+            raise chunk.error(error.row, error.feature, f"the value {error.problem}") from None
+        cells, columns = {fold(column.name): column for column in chunk.frame}, []
+        for key, (name, kind) in kept.items():
+            if key not in cells:
+                column = pl.repeat(None, len(x), eager=True)
+            elif key in feature_at and kind == pl.Float64:
+                column = pl.Series(x[:, feature_at[key]], nan_to_null=True)
+            else:
+                column = cells[key]
+            columns.append((column if column.dtype == kind else column.cast(kind)).alias(name))
+        yield pl.DataFrame([*columns, *answers])
+
+
+def _through_joblib(
+    job: Job, tables: Sequence[Table], kept: Kept, near: Path
+) -> Iterator[pl.DataFrame]:
+    """Workers leave their rows in files beside the output, so that none holds a table whole."""
+    from joblib import Parallel, delayed
+
+    with TemporaryDirectory(
+        prefix=".fraudscore-", dir=near.resolve(), ignore_cleanup_errors=True
+    ) as folder:
+        tasks = (
+            delayed(_spill)(job, table, kept, Path(folder, str(i)))
+            for i, table in enumerate(tables)
+        )
+        for parts in Parallel(n_jobs=-1, batch_size=1)(tasks):
+            for part in parts:
+                yield pl.read_ipc(part.read_bytes())
+                part.unlink()
+
+
+def _spill(job: Job, table: Table, kept: Kept, stem: Path) -> list[Path]:
+    parts = []
+    for i, frame in enumerate(_scored(job, table, kept)):
+        parts.append(stem.with_suffix(f".{i}"))
+        frame.write_ipc(parts[-1])
+    return parts
