@@ -1,0 +1,142 @@
+"""Fitting an ensemble, and deciding by validation whether the noise filter stays."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from tqdm import tqdm
+
+from fraudscore.arrays import Flags, Floats, Ints
+from fraudscore.errors import FraudscoreError
+from fraudscore.trees import Trees
+from training import export, gaussian_fit, noise_filter
+from training.folds import FOLDS
+from training.methods import METHODS
+from training.noise_filter import Verdict
+from training.options import Options
+from training.ranking import Ranking
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """What one ensemble is fitted on."""
+
+    frauds: Ints
+    legitimate: Ints  # From most to least like a fraud.
+
+    @classmethod
+    def ranked(cls, x: Floats, y: Flags, training: Flags, classes: gaussian_fit.Classes) -> "Rows":
+        guide = classes.gaussian(1.0)
+        scores = np.concatenate([guide.score(x[i : i + 4096]) for i in range(0, len(x), 4096)])
+        legitimate = np.flatnonzero(training & ~y)
+        # In float32 the order does not hang on the last bits, which vary with the column order.
+        order = np.argsort(-scores[legitimate].astype(np.float32), kind="stable")
+        return cls(np.flatnonzero(training & y), legitimate[order])
+
+    def without(self, verdict: Verdict) -> "Rows":
+        return replace(self, frauds=np.setdiff1d(self.frauds, verdict.noise))
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    trees: Trees
+    out_of_fold: Floats  # (n,) raw scores
+    filter: dict[str, Any]  # What the noise filter found and did.
+
+
+def fit_many(
+    x: Floats, y: Flags, plans: Sequence[Rows], features: Sequence[str], method_name: str, seed: int
+) -> list[Trees]:
+    """One ensemble for each plan. All their members are joblib tasks that carry their own rows."""
+    method = METHODS[method_name]
+    # The learners' random choices go by position, and the order of a file's columns must not count.
+    columns = np.argsort([name.casefold() for name in features])
+
+    def tasks() -> Iterator[Any]:
+        for plan in plans:
+            for (rows, weight), member_seed in method.samples(plan.frauds, plan.legitimate, seed):
+                yield delayed(method.fit_member)(x[rows][:, columns], y[rows], weight, member_seed)
+
+    results = Parallel(n_jobs=-1, prefer="threads", return_as="generator", batch_size=1)(tasks())
+    fitted = iter(
+        list(tqdm(results, "Members", len(plans) * method.members, leave=False, disable=None))
+    )
+    ensembles = [
+        export.join(list(islice(fitted, method.members)), 1 / method.members) for _ in plans
+    ]
+    return [replace(t, feature=np.where(t.feature >= 0, columns[t.feature], -1)) for t in ensembles]
+
+
+def fit(
+    x: Floats,
+    y: Flags,
+    fold: Ints,
+    guides: gaussian_fit.Fit,
+    features: Sequence[str],
+    options: Options,
+    progress: Callable[[str], None],
+) -> Fit:
+    def ensembles(plans: Sequence[Rows]) -> list[Trees]:
+        return fit_many(x, y, plans, features, str(options.method), options.seed)
+
+    def validate(plans: Sequence[Rows]) -> tuple[Floats, Ranking]:
+        scores = np.empty(len(y))
+        tasks = (
+            delayed(trees.score)(x[fold == k]) for k, trees in enumerate(ensembles(plans[:FOLDS]))
+        )
+        for k, part in enumerate(Parallel(n_jobs=-1, require="sharedmem")(tasks)):
+            scores[fold == k] = part
+        return scores, Ranking.of(scores, y, options.fraud_rate)
+
+    # The rows outside each fold and, last, all the rows.
+    masks = [fold != k for k in range(FOLDS + 1)]
+    classes = [*guides.without, guides.whole]
+    plans = [Rows.ranked(x, y, mask, c) for mask, c in zip(masks, classes, strict=True)]
+    filtered, report = _filter(x, y, masks, plans, options, progress)
+
+    progress(f"Validating the {options.method} ensemble")
+    scores, plain = validate(plans)
+    if filtered:
+        progress("Validating it with the noise filter")
+        filtered_scores, cleaned = validate(filtered)
+        for name, ranking in (("without", plain), ("with", cleaned)):
+            report[name] = dict(zip(("average_precision", "roc_auc"), ranking.areas, strict=True))
+        if options.knn != "auto" or cleaned.merit() > plain.merit():
+            plans, scores, report["used"] = filtered, filtered_scores, True
+    progress("Fitting the ensemble")
+    return Fit(ensembles(plans[FOLDS:])[0], scores, report)
+
+
+def _filter(
+    x: Floats,
+    y: Flags,
+    masks: Sequence[Flags],
+    plans: Sequence[Rows],
+    options: Options,
+    progress: Callable[[str], None],
+) -> tuple[list[Rows], dict[str, Any]]:
+    """The plans without their noise (none where the filter is not tried), and a report."""
+    if options.knn == "off":
+        return [], {"used": False, "skipped": "it is turned off"}
+    if options.knn == "auto" and int(y.sum()) * len(y) > noise_filter.MAX_AUTO_PAIRS:
+        return [], {
+            "used": False,
+            "skipped": "exact search is slow at this size; --knn 5 forces it",
+        }
+    k = noise_filter.DEFAULT_K if options.knn == "auto" else options.knn
+    progress(f"Finding each fraud's {k} nearest neighbours")
+    tasks = (delayed(noise_filter.examine)(x, y, mask, k) for mask in masks)
+    verdicts = Parallel(n_jobs=-1, prefer="threads")(tasks)
+    filtered = [plan.without(verdict) for plan, verdict in zip(plans, verdicts, strict=True)]
+    whole = verdicts[-1]
+    report = {"used": False, "k": k, "safe": whole.safe, "borderline": whole.borderline}
+    report["noise"] = len(whole.noise)
+    if (fewest := min(len(plan.frauds) for plan in filtered)) >= noise_filter.MIN_FRAUDS:
+        return filtered, report
+    problem = f"would leave too few frauds: {fewest} of the {noise_filter.MIN_FRAUDS} a fit needs"
+    if options.knn != "auto":
+        raise FraudscoreError(f"the noise filter {problem}; use a larger --knn, or --knn off")
+    return [], report | {"skipped": f"it {problem}"}

@@ -1,0 +1,170 @@
+"""Fitting the Gaussian: a mean and a full covariance for each class, in closed form."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fraudscore.arrays import Flags, Floats, Ints
+from fraudscore.errors import FraudscoreError
+from fraudscore.gaussian import Gaussian
+from training.folds import FOLDS
+from training.ranking import Ranking
+
+SHRINKAGES = (0.0, 0.3, 0.7, 0.9, 0.97, 0.99, 0.997, 0.999, 1.0)
+SINGULAR = 1e-12  # An eigenvalue this far below the largest is rounding error.
+SLICE = 4096  # Rows handled at a time, to stay in the cache.
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    count: int
+    mean: Floats  # (d,)
+    scatter: Floats  # (d, d) the sum of the outer products of the deviations
+
+    @classmethod
+    def of(cls, rows: Floats) -> Self:
+        # Measured from the first row, a constant column has no spread at all, not a rounding error.
+        deviations = rows - rows[0]
+        shift = np.ones(len(rows)) @ deviations / len(rows)
+        deviations -= shift
+        return cls(len(rows), rows[0] + shift, deviations.T @ deviations)
+
+    @classmethod
+    def pooled(cls, parts: Sequence[Self]) -> Self:
+        counts = np.array([part.count for part in parts])
+        offsets = np.array([part.mean for part in parts]) - parts[0].mean
+        shift = counts @ offsets / counts.sum()
+        between = ((offsets - shift).T * counts) @ (offsets - shift)
+        return cls(
+            int(counts.sum()), parts[0].mean + shift, between + sum(p.scatter for p in parts)
+        )
+
+    @property
+    def covariance(self) -> Floats:
+        return self.scatter / (self.count - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """Both classes on axes where legitimate rows are N(0, I) and frauds N(mean, diag(variance))."""
+
+    centre: Floats  # (d,)
+    axes: Floats  # (d, k)
+    mean: Floats  # (k,)
+    variance: Floats  # (k,)
+
+    @classmethod
+    def of(cls, legitimate: Moments, fraud: Moments, unit: Floats) -> Self:
+        """From moments measured in multiples of `unit`."""
+        gap = fraud.mean - legitimate.mean
+        whiten = _whitening(legitimate.covariance, fraud.covariance + np.outer(gap, gap))
+        variance, rotation = np.linalg.eigh(whiten.T @ fraud.covariance @ whiten)
+        variance[variance < SINGULAR * max(variance[-1], 1)] = 0
+        axes = whiten @ rotation
+        return cls(legitimate.mean * unit, axes / unit[:, None], gap @ axes, variance)
+
+    def gaussian(self, shrinkage: float) -> Gaussian:
+        """The fraud covariance becomes shrinkage * legitimate + (1 - shrinkage) * fraud."""
+        variance = shrinkage + (1 - shrinkage) * self.variance
+        # The textbook model has no density where the frauds seen have no spread, as when they are
+        # fewer than the features. There they are given the spread of the legitimate rows.
+        variance[variance == 0] = 1
+        # ln N(z; m, v) - ln N(z; 0, 1) = z^2 (1 - 1/v) / 2 + z m / v - (m^2 / v + ln v) / 2
+        terms = (
+            (1 - 1 / variance) / 2,
+            self.mean / variance,
+            -(self.mean**2 / variance + np.log(variance)).sum(keepdims=True) / 2,
+        )
+        return Gaussian(self.centre, self.axes, *(term / math.log(2) for term in terms))
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The classes of all the rows, and of the rows outside each fold."""
+
+    whole: Classes
+    without: list[Classes]
+
+    @classmethod
+    def of(cls, x: Floats, y: Flags, fold: Ints) -> Self:
+        """Each row is visited once: the moments of the folds are pooled in six ways."""
+        unit = units(x)
+        parts = [[_moments(x, side & (fold == k), unit) for k in range(FOLDS)] for side in (~y, y)]
+
+        def classes(held_out: int | None) -> Classes:
+            legitimate, fraud = (
+                Moments.pooled([part for k in range(FOLDS) if k != held_out for part in side[k]])
+                for side in parts
+            )
+            return Classes.of(legitimate, fraud, unit)
+
+        return cls(classes(None), [classes(k) for k in range(FOLDS)])
+
+    def out_of_fold(self, x: Floats, fold: Ints, shrinkages: Sequence[float]) -> Floats:
+        """(len(shrinkages), n) scores, each by a model that did not see the row's fold."""
+        scores = np.empty((len(x), len(shrinkages)))
+        for k, classes in enumerate(self.without):
+            # Every shrinkage has the same axes, so one pass over the rows scores them all.
+            terms = [(g.quadratic, g.linear, g.base) for g in map(classes.gaussian, shrinkages)]
+            stacked = Gaussian(
+                classes.centre, classes.axes, *map(np.column_stack, zip(*terms, strict=True))
+            )
+            for rows in _slices(fold == k):
+                scores[rows] = stacked.score(x[rows])
+        return scores.T
+
+
+def best_shrinkage(scores: Floats, y: Flags, fraud_rate: float | None) -> int:
+    """Which row of `scores` ranks best. A tie goes to the more shrunken, steadier model."""
+    merits = [round(Ranking.of(row, y, fraud_rate).merit(), 9) for row in scores]
+    return len(merits) - 1 - int(np.argmax(merits[::-1]))
+
+
+def units(x: Floats) -> Floats:
+    """(d,) a power of two near each column's usual spread. Dividing by one loses no bits."""
+    sample = x[:: max(len(x) // 1000, 1)]
+    spreads = []
+    for j, column in enumerate(np.abs(sample - np.median(sample, axis=0)).T):
+        varied = column[column > 0]
+        spreads.append(np.median(varied) if len(varied) else np.abs(x[:, j] - x[0, j]).max())
+    powers: Floats = np.ldexp(1.0, np.frexp(spreads)[1] - 1)
+    return powers
+
+
+def _slices(chosen: Flags) -> list[Ints]:
+    rows = np.flatnonzero(chosen)
+    return [rows[start : start + SLICE] for start in range(0, len(rows), SLICE)]
+
+
+def _moments(x: Floats, chosen: Flags, unit: Floats) -> list[Moments]:
+    return [Moments.of(x[rows] / unit) for rows in _slices(chosen)]
+
+
+def _whitening(legitimate: Floats, fraud: Floats) -> Floats:
+    """(d, k) axes that give legitimate rows unit covariance, found in standardised units.
+
+    `fraud` is the frauds' second moment about the legitimate mean. A direction in which no row
+    varies, as from a constant or duplicated column, is dropped. Where only frauds vary, the
+    legitimate rows are given a tenth of their spread.
+    """
+    spread = np.sqrt(np.where(legitimate.diagonal() > 0, legitimate.diagonal(), fraud.diagonal()))
+    if not spread.any():
+        raise FraudscoreError(
+            "every feature is constant, or nearly: there is nothing to learn from"
+        )
+    standardise = np.eye(len(spread))[:, spread > 0] / spread[spread > 0]
+    variance, directions = np.linalg.eigh(standardise.T @ legitimate @ standardise)
+    directions = standardise @ directions
+    flat = variance < SINGULAR * max(variance[-1], 1)
+    still = directions[:, flat]
+    reach, rotation = np.linalg.eigh(still.T @ fraud @ still)
+    telling = reach > 100 * SINGULAR * max(np.trace(standardise.T @ fraud @ standardise), 1)
+    return np.hstack(
+        [
+            directions[:, ~flat] / np.sqrt(variance[~flat]),
+            (still @ rotation)[:, telling] / np.sqrt(reach[telling] / 100),
+        ]
+    )

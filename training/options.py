@@ -1,0 +1,17 @@
+"""What the user chose for a training run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Options:
+    method: str | None = None  # An ensemble method, or None for the Gaussian alone.
+    knn: int | Literal["auto", "off"] = "auto"
+    shrinkage: float | Literal["auto"] = "auto"
+    fill_blanks: bool = False
+    fraud_rate: float | None = None
+    block_fpr: float = 0.001
+    review_fpr: float = 0.01
+    seed: int = 0
+    credit: str | None = None

@@ -1,0 +1,97 @@
+"""Measures of how scores separate frauds from legitimate rows. Ties always count together."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from fraudscore.arrays import Flags, Floats, Ints
+
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    fraud: Floats  # ascending
+    legitimate: Floats  # ascending
+    weight: float  # How many real legitimate rows each one here stands for.
+
+    @classmethod
+    def of(cls, scores: Floats, y: Flags, fraud_rate: float | None = None) -> Self:
+        fraud, legitimate = np.sort(scores[y]), np.sort(scores[~y])
+        weight = len(fraud) / len(legitimate) * (1 / fraud_rate - 1) if fraud_rate else 1.0
+        return cls(fraud, legitimate, weight)
+
+    @cached_property
+    def steps(self) -> Floats:
+        """The distinct scores of frauds: the only places where recall changes."""
+        return np.unique(self.fraud)
+
+    def levels(self, scores: Floats) -> Ints:
+        """Level 2i + 1 is a score equal to step i; level 2i lies between it and the one below."""
+        levels: Ints = np.add(*(self.steps.searchsorted(scores, side) for side in _SIDES))
+        return levels
+
+    @cached_property
+    def areas(self) -> tuple[float, float]:
+        """Average precision and ROC AUC."""
+
+        def counts(scores: Floats) -> Ints:
+            cuts: Any = [scores.searchsorted(self.steps, side) for side in _SIDES]
+            return np.diff(np.ravel(cuts, order="F"), prepend=0, append=len(scores))
+
+        return areas(counts(self.fraud), counts(self.legitimate), self.weight)
+
+    def threshold(self, fpr: float) -> float:
+        """The lowest threshold that flags at most this share of the legitimate rows."""
+        allowed = min(math.floor(fpr * len(self.legitimate) + 1e-9), len(self.legitimate) - 1)
+        highest_passed = float(self.legitimate[-1 - allowed])
+        # The last bits of a score vary, so the threshold clears this one by more than they do.
+        return highest_passed + 2e-9 * max(1.0, abs(highest_passed))
+
+    def at(self, threshold: float) -> dict[str, Any]:
+        """The confusion matrix at a threshold, and the rates that follow from it."""
+        missed = int(self.fraud.searchsorted(threshold))
+        passed = int(self.legitimate.searchsorted(threshold))
+        caught, false_alarms = len(self.fraud) - missed, len(self.legitimate) - passed
+        flagged = caught + self.weight * false_alarms
+        return {
+            "threshold": threshold,
+            "caught": caught,
+            "missed": missed,
+            "false_alarms": false_alarms,
+            "passed": passed,
+            "recall": caught / len(self.fraud),
+            "precision": caught / flagged if flagged else None,
+            "false_positive_rate": false_alarms / len(self.legitimate),
+        }
+
+    def figures(self, thresholds: dict[str, float]) -> dict[str, Any]:
+        return {
+            "rows": len(self.fraud) + len(self.legitimate),
+            "frauds": len(self.fraud),
+            "average_precision": self.areas[0],
+            "roc_auc": self.areas[1],
+            "thresholds": {name: self.at(threshold) for name, threshold in thresholds.items()},
+        }
+
+    def merit(self) -> float:
+        """What validation maximises: average precision, plus twice a measure of the tail.
+
+        Average precision sees only the top of the ranking, and alone it picks models that need
+        many times the false alarms to reach a high recall. The tail's measure is the mean recall
+        over false-positive rates from 0.001 to 1, evenly spaced on a log scale.
+        """
+        alarms = 1 - self.legitimate.searchsorted(self.fraud) / len(self.legitimate)
+        return self.areas[0] + 2 * float(np.mean(-np.log10(np.maximum(alarms, 0.001)) / 3))
+
+
+def areas(fraud: Ints | Floats, legitimate: Ints | Floats, weight: float) -> tuple[float, float]:
+    """Average precision and ROC AUC from the number of rows of each class at each level."""
+    fraud, legitimate = fraud[::-1], legitimate[::-1]
+    caught, alarms = fraud.cumsum(), legitimate.cumsum()
+    precision = caught / np.maximum(caught + weight * alarms, 1e-300)
+    outranked = (alarms - legitimate / 2) / alarms[-1]
+    return float(fraud @ precision / caught[-1]), float(1 - fraud @ outranked / caught[-1])

@@ -1,0 +1,147 @@
+"""One self-contained HTML page of figures and plots."""
+
+import io
+from collections.abc import Sequence
+from html import escape
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fraudscore.arrays import Flags, Floats
+from fraudscore.model import Model
+from fraudscore.text import Block
+from training.ranking import Ranking
+
+_COLOURS = ("#1f5fa8", "#c2571a")
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; max-width: 62rem; margin: 2rem auto;
+       padding: 0 1rem }
+p { white-space: pre-wrap } footer { color: #5b6575 }
+table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }
+th, td { padding: .25rem .8rem; text-align: right; border-bottom: 1px solid #dde2ea }
+th:first-child, td:first-child { text-align: left }
+.plots { display: grid; grid-template-columns: repeat(auto-fit, minmax(22rem, 1fr)); gap: 1rem }
+svg { width: 100%; height: auto }
+"""
+
+Scored = Sequence[tuple[Model, Ranking]]
+
+
+def page(
+    title: str,
+    blocks: Sequence[Block],
+    models: Sequence[Model],
+    scores: Sequence[Floats],
+    y: Flags,
+    fraud_rate: float | None,
+) -> str:
+    scored = [(m, Ranking.of(s, y, fraud_rate)) for m, s in zip(models, scores, strict=True)]
+    plots = []
+    for draw in (_precision_recall, _roc, _distribution, _calibration):
+        figure = Figure(figsize=(5.2, 3.9), layout="constrained")
+        axes = figure.subplots()
+        draw(axes, scored)
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(fontsize=8, frameon=False)
+        with io.StringIO() as svg, matplotlib.rc_context({"svg.fonttype": "none"}):
+            figure.savefig(
+                svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            )
+            plots.append("<svg" + svg.getvalue().partition("<svg")[2])
+    credits = " ".join({model.metadata.credit or "" for model in models})
+    return (
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>'
+        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>'
+        f"<h1>{escape(title)}</h1>{_html(blocks[0])}<div class=plots>{''.join(plots)}</div>"
+        f"{''.join(map(_html, blocks[1:]))}<footer>{escape(credits)}</footer></html>\n"
+    )
+
+
+def _html(block: Block) -> str:
+    if isinstance(block, str):
+        return f"<p>{escape(block)}</p>"
+    tags = ["th", *["td"] * (len(block) - 1)]
+    rows = (
+        "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
+        for tag, row in zip(tags, block, strict=True)
+    )
+    return f"<table>{''.join(rows)}</table>"
+
+
+def _curve(axes: Axes, scored: Scored, across: str, up: str, step: str) -> None:
+    """Two rates against each other as the threshold falls, with the model's thresholds marked."""
+    for (model, ranking), colour in zip(scored, _COLOURS, strict=False):
+        steps = [*ranking.steps[::-1][:: len(ranking.steps) // 1000 + 1], -np.inf]
+        points = [ranking.at(threshold) for threshold in steps]
+        xs, ys = [p[across] for p in points], [p[up] for p in points]
+        axes.plot(xs, ys, color=colour, drawstyle=step, label=model.version)
+        for name, threshold, marker in (
+            ("block", model.threshold, "o"),
+            ("review", model.review_threshold, "s"),
+        ):
+            if (point := ranking.at(threshold))[up] is not None:
+                label = f"{name} threshold" if model is scored[-1][0] else None
+                axes.plot(point[across], point[up], marker, color=colour, mec="white", label=label)
+    axes.set_ylim(0, 1.02)
+
+
+def _precision_recall(axes: Axes, scored: Scored) -> None:
+    _curve(axes, scored, "recall", "precision", "steps-pre")
+    axes.set(title="Precision and recall", xlabel="recall", ylabel="precision", xlim=(0, 1.01))
+
+
+def _roc(axes: Axes, scored: Scored) -> None:
+    _curve(axes, scored, "false_positive_rate", "recall", "steps-post")
+    axes.set(title="ROC", xlabel="false-positive rate", ylabel="recall", xscale="log")
+    axes.set_xlim(0.8 / len(scored[0][1].legitimate), 1)
+
+
+def _distribution(axes: Axes, scored: Scored) -> None:
+    model, ranking = scored[0]
+    width = 10.0  # The axis is linear within this many bits of 0, and logarithmic beyond.
+    ends = np.arcsinh(np.concatenate([ranking.fraud[[0, -1]], ranking.legitimate[[0, -1]]]) / width)
+    edges = width * np.sinh(np.linspace(ends.min() - 0.01, ends.max() + 0.01, 61))
+    for name, scores, colour in (
+        ("legitimate", ranking.legitimate, "#5b8c6e"),
+        ("fraud", ranking.fraud, "#b3261e"),
+    ):
+        axes.stairs(
+            np.histogram(scores, edges)[0], edges, fill=True, alpha=0.55, color=colour, label=name
+        )
+    axes.axvline(model.threshold, color="#1c2330", label="block threshold")
+    axes.axvline(model.review_threshold, color="#1c2330", linestyle=":", label="review threshold")
+    axes.set_xscale("symlog", linthresh=width)
+    axes.set(
+        title=f"Score distribution: {model.version}",
+        xlabel="log2 ratio",
+        ylabel="rows",
+        yscale="log",
+    )
+
+
+def _calibration(axes: Axes, scored: Scored) -> None:
+    lowest = 0.1
+    for (model, ranking), colour in zip(scored, _COLOURS, strict=False):
+        # Bins hold equal numbers of frauds, so that each has enough of them to give a rate.
+        edges = np.unique(np.quantile(ranking.fraud, np.linspace(0, 1, 11)[1:-1], method="lower"))
+        scores = np.concatenate([ranking.fraud, ranking.legitimate])
+        weight = np.repeat([1, ranking.weight], [len(ranking.fraud), len(ranking.legitimate)])
+        bins = edges.searchsorted(scores)
+        rows = np.bincount(bins, weight)
+        frauds = np.bincount(bins[: len(ranking.fraud)], minlength=len(rows))
+        expected = np.bincount(bins, weight * model.metadata.calibration.probability(scores))
+        shown = (frauds > 0) & (expected > 0)
+        stated, seen = expected[shown] / rows[shown], frauds[shown] / rows[shown]
+        axes.plot(stated, seen, "o-", color=colour, markersize=4, label=model.version)
+        lowest = min(lowest, stated.min(initial=1), seen.min(initial=1))
+    axes.plot([lowest / 2, 1], [lowest / 2, 1], "--", color="#8a93a3", label="perfect")
+    axes.set(
+        title="Calibration",
+        xlabel="mean probability",
+        ylabel="share of frauds",
+        xscale="log",
+        yscale="log",
+    )
