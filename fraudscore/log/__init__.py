@@ -1,0 +1,1 @@
+"""The decision log, on SQLite or PostgreSQL: decisions, their outcomes, and what follows."""

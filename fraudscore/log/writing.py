@@ -1,0 +1,113 @@
+"""Changing the decision log: decisions in, outcomes in, old rows out.
+
+Each transaction takes its ids in sorted order, so that two of them cannot deadlock.
+"""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from fraudscore.log.database import Database
+from fraudscore.log.schema import FRAUD, LEGITIMATE, decisions, payments, versions
+from fraudscore.model import Model
+
+BATCH = 2000  # Rows a transaction in bulk work, so that scoring never waits long for a lock.
+
+Row = dict[str, Any]  # A row of `decisions`.
+
+
+class DecisionWriter:
+    """For one thread."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._described: set[str] = set()
+        insert = database.insert(payments)
+        self._supersede = insert.on_conflict_do_update(
+            index_elements=[payments.c.id],
+            set_={name: insert.excluded[name] for name in ("time", "version", "decision")},
+            where=payments.c.time.is_(None) | (payments.c.time < insert.excluded.time),
+        )
+
+    def write(self, models: Iterable[Model], rows: Sequence[Row]) -> None:
+        """Commit all the rows or none. `models` are those that scored them."""
+        described, self._described = self._described, set()  # Forgotten if this fails.
+        latest = [
+            {
+                "id": row["id"],
+                "time": row["time"],
+                "version": row["version"],
+                "decision": row["decision"],
+            }
+            for row in sorted(rows, key=lambda row: row["id"])
+        ]
+        with self._database.transaction() as connection:
+            for model in sorted(models, key=lambda model: model.version):
+                if model.version not in described:
+                    insert = self._database.insert(versions).on_conflict_do_nothing()
+                    connection.execute(insert, _description(model))
+                    described.add(model.version)
+            if rows:
+                connection.execute(decisions.insert(), rows)
+                connection.execute(self._supersede, latest)
+        self._described = described
+
+
+def report_outcomes(database: Database, frauds: Mapping[str, bool]) -> list[str]:
+    """Record whether each id was a fraud, over any earlier report. Gives the undecided ids."""
+    insert = database.insert(payments)
+    correct = insert.on_conflict_do_update(
+        index_elements=[payments.c.id],
+        set_={"outcome": insert.excluded.outcome, "reported": insert.excluded.reported},
+        where=payments.c.outcome != insert.excluded.outcome,
+    )
+    ids, now = sorted(frauds), time.time_ns()
+    unknown: list[str] = []
+    for start in range(0, len(ids), BATCH):
+        batch = ids[start : start + BATCH]
+        rows = [
+            {"id": i, "outcome": FRAUD if frauds[i] else LEGITIMATE, "reported": now} for i in batch
+        ]
+        with database.transaction() as connection:
+            connection.execute(correct, rows)
+            undecided = sa.select(payments.c.id).where(
+                payments.c.id.in_(batch), payments.c.time.is_(None)
+            )
+            unknown += connection.scalars(undecided).all()
+    return sorted(unknown)
+
+
+def purge(database: Database, before: int) -> int:
+    """Delete older decisions, and count them. An outcome goes with its id's last decision."""
+    deleted = 0
+    while True:
+        started = time.monotonic()
+        with database.transaction() as connection:
+            oldest = (
+                sa.select(decisions.c.time)
+                .where(decisions.c.time < before)
+                .order_by(decisions.c.time)
+            )
+            cut = connection.scalar(oldest.offset(BATCH).limit(1)) or before
+            ids = sa.select(decisions.c.id).where(decisions.c.time < cut)
+            connection.execute(
+                payments.delete().where(payments.c.id.in_(ids), payments.c.time < cut)
+            )
+            deleted += connection.execute(decisions.delete().where(decisions.c.time < cut)).rowcount
+            if cut == before:
+                unmatched = payments.c.decision.is_(None) & (payments.c.reported < before)
+                connection.execute(payments.delete().where(unmatched))
+                return deleted
+        time.sleep(time.monotonic() - started)  # SQLite's lock is not fair: leave it free a while.
+
+
+def _description(model: Model) -> dict[str, Any]:
+    return {
+        "version": model.version,
+        "features": model.features,
+        "fill": model.metadata.fill,
+        "edges": model.reference.edges.tolist(),
+        "shares": model.reference.shares.tolist(),
+    }
