@@ -1,0 +1,56 @@
+"""Reading request bodies, within a limit of size and one of time."""
+
+import asyncio
+import time
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope
+
+MAX_BYTES = 16 * 2**20
+
+
+class Bodies:
+    """One task sweeps for stalled clients: a timer for each request costs more than its score."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._started: dict[Any, float] = {}  # By reading task.
+
+    async def read(self, scope: Scope, receive: Receive) -> bytes:
+        for name, value in scope["headers"]:
+            if name == b"content-length" and int(value) > MAX_BYTES:
+                raise _too_large()
+        task = asyncio.current_task()
+        self._started[task] = time.monotonic()
+        parts, size = [], 0
+        try:
+            while True:
+                message = await receive()
+                if message["type"] != "http.request":
+                    raise HTTPException(400, "the client left before the body was complete")
+                parts.append(message.get("body", b""))
+                size += len(parts[-1])
+                if size > MAX_BYTES:
+                    raise _too_large()
+                if not message.get("more_body"):
+                    return b"".join(parts)
+        except asyncio.CancelledError:
+            if task is None or task in self._started or task.uncancel():
+                raise  # Not the sweep's doing.
+            late = f"the body did not arrive within {self._timeout:g} seconds"
+            raise HTTPException(408, late, {"Connection": "close"}) from None
+        finally:
+            self._started.pop(task, None)
+
+    async def sweep(self) -> None:
+        while True:
+            await asyncio.sleep(min(self._timeout / 4, 1))
+            deadline = time.monotonic() - self._timeout
+            for task in [task for task, started in self._started.items() if started < deadline]:
+                del self._started[task]
+                task.cancel()
+
+
+def _too_large() -> HTTPException:
+    return HTTPException(413, f"the body is over the limit of {MAX_BYTES // 2**20} MiB")

@@ -1,0 +1,58 @@
+"""The console: its files, and the two routes that exist for it alone."""
+
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import FileResponse
+from starlette.exceptions import HTTPException
+
+from app import access, scoring
+from app.dependencies import Body, TheService, needs
+from app.endpoint import Query
+from fraudscore.errors import RowError
+
+router = APIRouter(include_in_schema=False)
+
+_FILES = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+@router.get("/")
+async def page() -> Response:
+    return FileResponse(_FILES["index.html"], headers=_HEADERS)
+
+
+@router.get("/static/{name}")
+async def asset(name: str) -> Response:
+    if name not in _FILES:
+        raise HTTPException(404)
+    return FileResponse(_FILES[name], headers=_HEADERS)
+
+
+@router.get("/console/session", dependencies=needs(access.REVIEW))
+async def session(service: TheService, request: Request) -> dict[str, Any]:
+    """What the page may show to the holder of this token."""
+    is_admin = "admin_token" in service.access.held(request.scope)
+    return {
+        "store": is_admin and service.watcher.store is not None,
+        "log": service.recorder is not None,
+    }
+
+
+@router.post("/console/score", dependencies=needs(access.REVIEW))
+async def try_transaction(service: TheService, body: Body) -> Response:
+    """As /score?explain=true, but neither logged nor counted: it is not a payment."""
+    live = service.live()
+    try:
+        scored = scoring.score(live, [live.parser.parse(body)], Query(explain=True))
+    except RowError as error:
+        raise scoring.refusal(error) from None
+    return Response(scoring.encode(scored.answers()[0]), media_type="application/json")

@@ -1,0 +1,107 @@
+"""The decision log over HTTP. Its modules are imported late: a service without a log needs none."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.exceptions import HTTPException
+
+from app import access
+from app.dependencies import Body, TheService, decode, needs, schema_of, takes
+from app.problems import InvalidError
+from app.transactions import MAX_ROWS, split
+from fraudscore.names import MAX_ID_LENGTH, SETTLED_DAYS, is_id
+from fraudscore.pointer import VERSION_PATTERN
+
+router = APIRouter(tags=["Decision log"], dependencies=needs(access.REVIEW))
+
+MAX_LISTED = 1000
+
+
+class Outcome(msgspec.Struct):
+    id: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
+    fraud: bool
+
+
+class Period(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    since: datetime | None = Field(None, description="Included. UTC unless it has an offset.")
+    until: datetime | None = Field(None, description="Not included.")
+    version: str | None = Field(None, pattern=f"^{VERSION_PATTERN}$")
+
+    def window(self) -> Any:
+        from fraudscore.log.reading import Window
+
+        return Window.between(self.since, self.until, self.version)
+
+
+class Listing(Period):
+    decision: list[Literal["allow", "review", "block"]] = ["allow", "review", "block"]
+    outcome: list[Literal["unknown", "legitimate", "fraud"]] = ["unknown", "legitimate", "fraud"]
+    limit: int = Field(100, ge=1, le=MAX_LISTED)
+
+
+class Monitoring(Period):
+    settled: float = Field(SETTLED_DAYS, ge=0, allow_inf_nan=False, description="In days.")
+
+
+@router.get("/decisions")
+async def list_decisions(
+    service: TheService, query: Annotated[Listing, Query()]
+) -> list[dict[str, Any]]:
+    """Each id's latest decision, newest first.
+
+    The review queue is `?decision=review&decision=block&outcome=unknown`.
+    """
+    from fraudscore.log import reading, schema
+
+    outcomes = [getattr(schema, name.upper()) for name in query.outcome]
+    return await service.query(
+        reading.recent, query.window(), query.limit, query.decision, outcomes
+    )
+
+
+@router.get("/decisions/{id:path}")
+async def show_decision(service: TheService, id: str) -> dict[str, Any]:
+    """The latest decision on an id, with any before it under `earlier`."""
+    from fraudscore.log import reading
+
+    if is_id(id) and (found := await service.query(reading.history, id, MAX_LISTED)):
+        return found[0] | {"earlier": found[1:]}
+    raise HTTPException(404, "no decision has this id")
+
+
+@router.post(
+    "/outcomes",
+    openapi_extra=takes({"type": "array", "items": schema_of(Outcome), "maxItems": MAX_ROWS}),
+)
+async def report_outcomes(service: TheService, body: Body) -> dict[str, Any]:
+    """A later report corrects an earlier one. An `unknown` id waits for its decision."""
+    from fraudscore.log import writing
+
+    frauds = {}
+    for row, text in enumerate(split(body)):
+        try:
+            outcome = decode(text, Outcome)
+            if not is_id(str(outcome.id)):
+                raise InvalidError(
+                    ["body", "id"], f"id may have {MAX_ID_LENGTH} characters, and no NUL"
+                )
+        except InvalidError as error:
+            raise error.in_row(row) from None
+        frauds[str(outcome.id)] = outcome.fraud
+    return {
+        "recorded": len(frauds),
+        "unknown": await service.query(writing.report_outcomes, frauds),
+    }
+
+
+@router.get("/monitor")
+async def monitor(service: TheService, query: Annotated[Monitoring, Query()]) -> dict[str, Any]:
+    """Volume, decision rates, outcome coverage, precision, recall and drift."""
+    from fraudscore.log.monitor import monitor
+
+    return await service.query(monitor, query.window(), query.settled, service.live().model.version)

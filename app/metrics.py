@@ -1,0 +1,128 @@
+"""Prometheus metrics, exact across workers.
+
+Each worker adds to its own array of integers, in a memory-mapped file where there are several
+workers, and a scrape sums the files. prometheus_client's multi-process counters would take a
+lock and pack a struct for each addition, which costs more than scoring a row.
+"""
+
+import mmap
+import tempfile
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from prometheus_client import generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+
+from fraudscore.model import DECISIONS, Model
+
+ROUTES = ("/score", "/score/batch", "/v2/infer")
+STATUSES = (200, 400, 401, 403, 404, 408, 413, 422, 503)
+SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
+
+# Places in the array. Only one thread at a time adds to any one of them.
+SWAPS, LOAD_FAILURES, LOGGED, UNLOGGED, FIRST_DECISION = range(5)
+_FIRST_ROUTE = FIRST_DECISION + len(DECISIONS)
+_STATUS = {status: place for place, status in enumerate(STATUSES)}
+_FIRST_BUCKET = len(STATUSES)
+_DURATION = _FIRST_BUCKET + len(SECONDS) + 1
+_ROUTE = {route: _FIRST_ROUTE + i * (_DURATION + 1) for i, route in enumerate(ROUTES)}
+_BYTES = 8 * (_FIRST_ROUTE + len(ROUTES) * (_DURATION + 1))
+_NANOSECONDS = [round(bound * 1e9) for bound in SECONDS]
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._directory: Path | None = None
+        self.counts = memoryview(bytearray(_BYTES)).cast("q")
+
+    def share(self, directory: Path) -> None:
+        """Count in a file of `directory`. It outlives this worker, so that totals never fall."""
+        with tempfile.NamedTemporaryFile(dir=directory, suffix=".counts", delete=False) as file:
+            file.write(bytes(_BYTES))
+            file.flush()
+            self.counts = memoryview(mmap.mmap(file.fileno(), _BYTES)).cast("q")
+        self._directory = directory
+
+    def request(self, route: str, status: int, nanoseconds: int) -> None:
+        counts, start = self.counts, _ROUTE[route]
+        counts[start + _STATUS[status]] += 1
+        counts[start + _FIRST_BUCKET + bisect_left(_NANOSECONDS, nanoseconds)] += 1
+        counts[start + _DURATION] += nanoseconds
+
+    def exposition(
+        self, model: Model | None, load_error: str | None, drift: dict[str, Any] | None
+    ) -> bytes:
+        arrays = [bytes(self.counts)]
+        if self._directory:
+            arrays = [path.read_bytes() for path in self._directory.glob("*.counts")] or arrays
+        totals = np.sum([np.frombuffer(a, np.int64) for a in arrays if len(a) == _BYTES], axis=0)
+        return generate_latest(
+            _Scrape([*_counters(totals.tolist()), *_gauges(model, load_error, drift)])
+        )
+
+
+@dataclass
+class _Scrape:
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+def _counters(totals: list[int]) -> Iterator[Metric]:
+    requests = CounterMetricFamily(
+        "fraudscore_requests", "Scoring requests.", labels=["route", "status"]
+    )
+    latency = HistogramMetricFamily(
+        "fraudscore_request_duration_seconds", "Time to answer a scoring request.", labels=["route"]
+    )
+    for route, start in _ROUTE.items():
+        for status, place in _STATUS.items():
+            requests.add_metric([route, str(status)], totals[start + place])
+        within = accumulate(totals[start + _FIRST_BUCKET : start + _DURATION])
+        buckets = list(zip([*(str(float(s)) for s in SECONDS), "+Inf"], within, strict=True))
+        latency.add_metric([route], buckets, totals[start + _DURATION] / 1e9)
+    decisions = CounterMetricFamily(
+        "fraudscore_decisions", "Transactions scored.", labels=["decision"]
+    )
+    for place, decision in enumerate(DECISIONS, FIRST_DECISION):
+        decisions.add_metric([decision], totals[place])
+    yield from (requests, latency, decisions)
+    for place, name, meaning in (
+        (SWAPS, "model_swaps", "Changes of model, once for each worker."),
+        (LOAD_FAILURES, "model_load_failures", "Models that failed to load, once for each worker."),
+        (LOGGED, "log_writes", "Decisions answered with logged: true."),
+        (UNLOGGED, "log_failures", "Decisions answered with logged: false."),
+    ):
+        yield CounterMetricFamily(f"fraudscore_{name}", meaning, totals[place])
+
+
+def _gauges(
+    model: Model | None, load_error: str | None, drift: dict[str, Any] | None
+) -> Iterator[Metric]:
+    yield GaugeMetricFamily(
+        "fraudscore_model_load_error", "1 while load_error is set.", bool(load_error)
+    )
+    if model:
+        info = GaugeMetricFamily(
+            "fraudscore_model_info", "The live model.", labels=["version", "kind"]
+        )
+        info.add_metric([model.version, model.kind], 1)
+        yield info
+    if drift and drift["features"]:
+        meaning = "Population stability index of recent rows against the artifact's reference."
+        yield GaugeMetricFamily("fraudscore_score_drift", meaning, drift["score"])
+        features = GaugeMetricFamily("fraudscore_feature_drift", meaning, labels=["feature"])
+        for name, index in drift["features"].items():
+            features.add_metric([name], index)
+        yield features

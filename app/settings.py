@@ -1,0 +1,37 @@
+"""The service's settings, each from the environment variable FRAUDSCORE_<NAME>."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, FiniteFloat, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from fraudscore.errors import FraudscoreError
+
+Seconds = Annotated[FiniteFloat, Field(gt=0)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FRAUDSCORE_", env_ignore_empty=True, frozen=True)
+
+    models: Path | None = None
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    workers: Annotated[int, Field(ge=1)] = 1
+    threshold: FiniteFloat | None = None
+    review_threshold: FiniteFloat | None = None
+    database: SecretStr | None = None
+    database_wait: Seconds = 0.5
+    body_timeout: Seconds = 15
+    metrics_dir: Path | None = None  # Where the workers of one service pool their counts.
+    api_key: SecretStr | None = None
+    admin_token: SecretStr | None = None
+    review_token: SecretStr | None = None
+
+
+def read_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = (f"FRAUDSCORE_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+        raise FraudscoreError(f"bad setting {'; '.join(faults)}") from None

@@ -1,0 +1,168 @@
+"""The messages of the Open Inference Protocol (V2), with its binary tensor extension."""
+
+import math
+import struct
+from itertools import chain
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import UNSET, Meta, Struct, UnsetType, field
+from numpy.typing import NDArray
+from starlette.exceptions import HTTPException
+
+from app.endpoint import JSON, Headers
+from app.problems import InvalidError
+from app.transactions import BOM, MAX_ROWS, check_rows, malformed
+from fraudscore.arrays import Floats
+from fraudscore.names import MAX_ID_LENGTH
+
+HEADER_LENGTH = b"inference-header-content-length"
+OUTPUTS = {"log2_ratio": "FP64", "label": "INT64", "probability": "FP64"}
+_TYPES = {"FP32": "<f4", "FP64": "<f8", "INT64": "<i8"}
+
+Count = Annotated[int, Meta(ge=0)]
+
+
+class InputParameters(Struct):
+    binary_data_size: Count | None = None
+
+
+class Input(Struct):
+    name: str
+    shape: Annotated[list[Count], Meta(min_length=1, max_length=2)]
+    datatype: Literal["FP32", "FP64"]
+    data: list[float | list[float | None] | None] | None = None
+    parameters: InputParameters | None = None
+
+
+class OutputParameters(Struct):
+    binary_data: bool | None = None
+
+
+class RequestedOutput(Struct):
+    name: Literal["log2_ratio", "label", "probability"]
+    parameters: OutputParameters | None = None
+
+
+class RequestParameters(Struct):
+    threshold: float | None = None
+    binary_data_output: bool = False
+
+
+class InferenceRequest(Struct):
+    inputs: Annotated[list[Input], Meta(min_length=1, max_length=1)]
+    # Short enough to stay an id when a row's number is added.
+    id: Annotated[str, Meta(max_length=MAX_ID_LENGTH - 5, pattern="^[^\\u0000]*$")] | None = None
+    parameters: RequestParameters | None = None
+    outputs: Annotated[list[RequestedOutput], Meta(max_length=len(OUTPUTS))] | None = None
+
+
+class Output(Struct):
+    name: str
+    shape: list[int]
+    datatype: str
+    data: list[float] | UnsetType = UNSET
+    parameters: InputParameters | UnsetType = UNSET
+
+
+class InferenceResponse(Struct):
+    model_name: str
+    model_version: str
+    parameters: dict[str, str | float | bool]
+    id: str | UnsetType = UNSET
+    outputs: list[Output] = field(default_factory=list)
+
+
+_REQUEST = msgspec.json.Decoder(InferenceRequest)
+
+
+def decode(
+    body: bytes, header_length: bytes | None, features: int
+) -> tuple[InferenceRequest, Floats]:
+    """The request, and its tensor as (n, features) with NaN for a null."""
+    if header_length is None:
+        text, binary = body.removeprefix(BOM), memoryview(b"")
+    elif header_length.isdigit() and len(header_length) < 10 and int(header_length) <= len(body):
+        text, binary = body[: int(header_length)], memoryview(body)[int(header_length) :]
+    else:
+        raise _invalid("Inference-Header-Content-Length must be a length within the body")
+    # Refused before millions of numbers are made into objects.
+    most = MAX_ROWS * features + 1000
+    if len(text) > 4 * most and np.count_nonzero(np.frombuffer(text, np.uint8) == ord(",")) > most:
+        raise HTTPException(413, f"a batch may have up to {MAX_ROWS:,} rows of {features} values")
+    try:
+        request = _REQUEST.decode(text)
+    except msgspec.ValidationError as error:
+        raise _invalid(f"{error}; send one FP32 or FP64 tensor of shape [n, {features}]") from None
+    except (ValueError, RecursionError) as error:
+        raise malformed(text, error) from None
+
+    tensor = request.inputs[0]
+    if tensor.shape[-1] != features:
+        raise _invalid(f"expected shape [n, {features}], found {tensor.shape}")
+    check_rows(rows := math.prod(tensor.shape[:-1]))
+    size = tensor.parameters.binary_data_size if tensor.parameters else None
+    kind = np.dtype(_TYPES[tensor.datatype])
+    if size is None and tensor.data is not None and not binary:
+        values = _from_json(tensor.data, rows, features)
+    elif size is not None and not tensor.data:
+        if not size == len(binary) == rows * features * kind.itemsize:
+            raise _invalid(
+                f"shape {tensor.shape} of {tensor.datatype} takes {rows * features * kind.itemsize}"
+                f" bytes; binary_data_size is {size}, and {len(binary)} follow the JSON"
+            )
+        values = np.frombuffer(binary, kind)
+    else:
+        raise _invalid("the tensor needs either data, or binary_data_size and bytes after the JSON")
+    with np.errstate(all="ignore"):  # What FP32 cannot hold becomes infinite, and is refused later.
+        return request, values.astype(kind, copy=False).astype(np.float64).reshape(rows, features)
+
+
+def encode(
+    request: InferenceRequest, response: InferenceResponse, columns: dict[str, NDArray[Any]]
+) -> tuple[bytes, Headers]:
+    """The response with the outputs that were asked for, each as JSON or as bytes after it."""
+    all_binary = bool(request.parameters and request.parameters.binary_data_output)
+    wanted = {
+        str(output.name): output.parameters and output.parameters.binary_data
+        for output in request.outputs or []
+    }
+    binary = []
+    for name, as_binary in (wanted or dict.fromkeys(OUTPUTS)).items():
+        values = columns[name].astype(_TYPES[OUTPUTS[name]], copy=False)
+        output = Output(name, [len(values)], OUTPUTS[name])
+        if all_binary if as_binary is None else as_binary:
+            binary.append(values.tobytes())
+            output.parameters = InputParameters(values.nbytes)
+        else:
+            output.data = values.tolist()
+        response.outputs.append(output)
+    text = msgspec.json.encode(response)
+    if not binary:
+        return text, JSON
+    headers = ((b"content-type", b"application/octet-stream"), (HEADER_LENGTH, b"%d" % len(text)))
+    return b"".join([text, *binary]), headers
+
+
+def _from_json(data: list[Any], rows: int, features: int) -> Floats:
+    if data and isinstance(data[0], list):
+        if not all(isinstance(row, list) and len(row) == features for row in data):
+            raise _invalid(f"each row of nested data must have {features} values")
+        data = list(chain.from_iterable(data))
+    if len(data) != rows * features:
+        raise _invalid(
+            f"shape [{rows}, {features}] takes {rows * features} values; found {len(data)}"
+        )
+    try:
+        return np.frombuffer(
+            struct.Struct(f"{len(data)}d").pack(*data)
+        )  # Thrice as fast as np.array.
+    except struct.error:
+        if any(isinstance(value, list) for value in data):
+            raise _invalid("data must be flat or nested, not a mixture") from None
+        return np.array(data, np.float64)
+
+
+def _invalid(message: str) -> InvalidError:
+    return InvalidError(["body"], message)

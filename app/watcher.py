@@ -1,0 +1,131 @@
+"""Following a store or an artifact file, by polling: some mounts deliver no change events."""
+
+import logging
+import os
+import threading
+import time
+from pathlib import Path
+
+from app.live import Live, override_notes
+from app.metrics import LOAD_FAILURES, SWAPS, Metrics
+from app.settings import Settings
+from fraudscore import artifact, store
+from fraudscore.errors import FraudscoreError
+from fraudscore.model import Model
+
+POLL_SECONDS = 0.1
+RETRY_SECONDS = 5  # A failure can pass with no change to the file, as when a mount comes back.
+
+logger = logging.getLogger("fraudscore")
+
+
+class Watcher:
+    """Loads on its own thread, and publishes by replacing the one reference `live`."""
+
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        self._settings, self._metrics = settings, metrics
+        self.live: Live | None = None
+        self.load_error: str | None = None
+        self.store: store.Store | None = None
+        self._file = Path()  # The artifact that should be live.
+        self._seen: object = None
+        self._retry_at = 0.0
+        self._had_pointer = False
+        self._served: set[str] = set()
+        self._loading = threading.Lock()
+
+    def first_model(self, *, probe: bool = True) -> Model:
+        """What to start with. Raises FraudscoreError if nothing is usable."""
+        path = self._settings.models
+        if path is None:
+            path = store.DEFAULT if store.Store(store.DEFAULT).exists() else store.pretrained()
+        self._file = path.absolute()
+        if not path.is_dir():
+            return artifact.read(self._file, probe=probe)
+        self.store = store.Store(path.absolute())
+        if model := self.store.last_good(probe=probe):
+            return model
+        return self.store.load(self.store.live_version())  # For the cause.
+
+    def start(self, stop: threading.Event) -> None:
+        model = self.first_model()
+        which = "the pretrained model" if model.metadata.credit else "the model"
+        source = f"the store {self.store.directory}" if self.store else self._file
+        logger.info("Serving %s %s from %s", which, model.version, source)
+        self._publish(model)
+        self.check()  # Reports a live artifact that `first_model` had to pass over.
+        threading.Thread(target=self._poll, args=[stop], name="watcher", daemon=True).start()
+
+    def check(self) -> None:
+        """Load the model if its files have changed. Any failure leaves the old one serving."""
+        with self._loading:
+            seen = self._signature()
+            changed = seen != self._seen
+            if not (changed or (self.load_error and time.monotonic() >= self._retry_at)):
+                return
+            try:
+                model = self._load()
+            except Exception as error:  # Whatever it is, the watcher must outlive it.
+                self._fail(error, changed=changed)
+                return
+            if self.load_error:
+                logger.info("The model loads again")
+            self.load_error = None
+            if self.live is None or model.version != self.live.model.version:
+                self._publish(model)
+                self._metrics.counts[SWAPS] += 1
+                logger.info("Now serving %s", model.version)
+
+    def _poll(self, stop: threading.Event) -> None:
+        while not stop.wait(POLL_SECONDS):
+            self.check()
+
+    def _load(self) -> Model:
+        # A file's signature is taken before it is read, so a change in between is seen later.
+        self._seen = pointer, _ = self._signature()
+        if self.store:
+            if self._had_pointer and pointer is None:
+                raise FraudscoreError(f"the pointer {self.store.pointer_path} is missing")
+            self._had_pointer = pointer is not None
+            version = self.store.live_version()
+            self._file = self.store.path(version)
+            self._seen = pointer, _signature(self._file)
+            return self.store.load(version)
+        model = artifact.read(self._file)
+        if self.live and model.version not in self._served:  # To go back is a rollback.
+            store.check_features(model, self.live.model, "restart the service")
+        return model
+
+    def _fail(self, error: Exception, *, changed: bool) -> None:
+        time.sleep(0.05)
+        if self._signature() != self._seen:
+            return  # The file is still being written.
+        self._retry_at = time.monotonic() + RETRY_SECONDS
+        cause = str(error) if isinstance(error, FraudscoreError | OSError) else repr(error)
+        self._metrics.counts[LOAD_FAILURES] += changed
+        if cause != self.load_error and self.live:
+            logger.error("Still serving %s: %s", self.live.model.version, " ".join(cause.split()))
+        self.load_error = cause
+
+    def _publish(self, model: Model) -> None:
+        self.live = Live(model, self._settings)
+        self._served.add(model.version)
+        for note in override_notes(model, self._settings):
+            logger.warning(note)
+
+    def _signature(self) -> tuple[object, object]:
+        return self.store and _signature(self.store.pointer_path), _signature(self._file)
+
+
+def _signature(path: Path) -> object:
+    """Differs whenever the file does, or None if it cannot be read.
+
+    Opening it follows links afresh and makes a network mount drop its cached times. The first
+    bytes hold the version, for a change that leaves the size and times as they were.
+    """
+    try:
+        with path.open("rb", buffering=0) as file:
+            stat = os.fstat(file.fileno())
+            return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, file.read(256)
+    except OSError:
+        return None
