@@ -1,0 +1,1 @@
+"""The `fraudscore` command. A command's module is imported only when it is run."""

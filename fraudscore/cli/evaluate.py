@@ -1,0 +1,41 @@
+"""fraudscore evaluate"""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+
+from fraudscore import store, text
+from fraudscore.files import check_outputs, replacing
+from fraudscore.names import fold
+from fraudscore.tables.reader import open_tables
+from training import dataset, evaluation
+from training.summary import evaluation_summary
+
+
+def evaluate(arguments: Namespace) -> None:
+    names = [arguments.model, *filter(None, [arguments.against])]
+    models = [store.open_model(name, arguments.models) for name in names]
+    tables = open_tables(arguments.data)
+    check_outputs([arguments.report], [*(table.source.path for table in tables), *map(Path, names)])
+
+    features = {fold(name): name for model in models for name in model.features}
+    strict = {
+        fold(name) for model in models if model.metadata.fill is None for name in model.features
+    }
+    blanks = [name for key, name in features.items() if key not in strict]
+    data = dataset.read(
+        tables, list(features.values()), arguments.label, blanks=blanks, amounts=True
+    )
+    scores = [model.log2_ratio(data.columns(model.features)) for model in models]
+
+    result = evaluation.evaluate(models, scores, data, arguments.fraud_rate)
+    summary = evaluation_summary(result)
+    print(json.dumps(result, indent=2, allow_nan=False) if arguments.json else text.plain(summary))
+    if arguments.report:
+        from training import report
+
+        title = " against ".join(model.version for model in models)
+        with replacing(arguments.report) as file:
+            file.write(
+                report.page(title, summary, models, scores, data.y, arguments.fraud_rate).encode()
+            )

@@ -1,0 +1,40 @@
+"""fraudscore serve"""
+
+import os
+from argparse import Namespace
+from contextlib import ExitStack
+from tempfile import TemporaryDirectory
+
+import uvicorn
+
+
+def serve(arguments: Namespace) -> None:
+    # Workers are new processes, and read their settings from the environment.
+    for name, value in vars(arguments).items():
+        if name != "run" and value is not None:
+            os.environ[f"FRAUDSCORE_{name.upper()}"] = str(value)
+    from app.main import app
+
+    service = app.state.service
+    settings = service.settings
+    service.watcher.first_model(probe=False)  # With nothing to serve, stop here with the cause.
+    with ExitStack() as stack:
+        if settings.workers > 1:
+            counts = TemporaryDirectory(prefix="fraudscore-metrics-", dir=settings.metrics_dir)
+            os.environ["FRAUDSCORE_METRICS_DIR"] = stack.enter_context(counts)
+        uvicorn.run(
+            "app.main:app",
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            loop="uvloop",  # asyncio's own loop leaves TCP_NODELAY off under several workers.
+            http="httptools",
+            ws="none",
+            lifespan="on",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            timeout_keep_alive=75,  # A load balancer, at its usual 60 s, must close first.
+            timeout_graceful_shutdown=20,
+        )
