@@ -183,14 +183,8 @@ def malformed(text: bytes, error: Exception) -> InvalidError:
                 ):  # Closed off here, the array ends at the bad row.
                     return fault.in_row(len(_rows(text[: start + word.start(2)] + b"0}]")) - 1)
             return fault
-    cause = (
-        "it is not UTF-8"
-        if isinstance(error, UnicodeError)
-        else str(error).removeprefix("JSON is malformed: ")
-    )
-    return InvalidError(
-        ["body"], f"the body is not valid JSON: {cause if text else 'it is empty'}", "json_invalid"
-    )
+    cause = str(error).removeprefix("JSON is malformed: ") if text else "it is empty"
+    return InvalidError(["body"], f"the body is not valid JSON: {cause}", "json_invalid")
 
 
 def _rows(body: bytes) -> list[Raw]:

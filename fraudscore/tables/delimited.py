@@ -8,7 +8,7 @@ import csv
 import io
 from collections.abc import Collection, Iterator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,7 @@ SEPARATORS = ",;\t"
 class Delimited:
     def __init__(self, source: Source) -> None:
         self.source = source
-        with closing(source.blocks()) as blocks:
+        with closing(source.blocks(size=2**18)) as blocks:
             start = next(blocks, b"")
         # Only the header is taken from this text; bytes that are not UTF-8 are refused later.
         lines = io.StringIO(start.decode(errors="replace"), newline="").readlines()
@@ -56,8 +56,8 @@ class Delimited:
     def chunks(self, numeric: Collection[str] = ()) -> Iterator[Chunk]:
         """Cells are text, except that those of `numeric` columns may already be numbers."""
         line, unfinished = self._header_lines + 1, b""
-        with closing(self.source.blocks()) as blocks:
-            for block in chain([next(blocks)[self._header_bytes :]], blocks):
+        with closing(self.source.blocks(skip=self._header_bytes)) as blocks:
+            for block in blocks:
                 block, unfinished = unfinished + block, b""
                 if (frame := self._regular(block, numeric)) is not None:
                     chunk = Chunk(self.source, frame, np.arange(line, line + len(frame)))

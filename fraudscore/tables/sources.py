@@ -62,13 +62,14 @@ class Source:
                 file = stack.enter_context(igzip_threaded.open(file, "rb"))
             yield file
 
-    def blocks(self) -> Generator[bytes, None, None]:
-        """The text as blocks of whole lines, without a byte-order mark."""
+    def blocks(self, *, size: int | None = None, skip: int = 0) -> Generator[bytes, None, None]:
+        """The text as blocks of whole lines, less any byte-order mark and `skip` more bytes."""
         with self.open() as file:
             rest = file.read(3).removeprefix(b"\xef\xbb\xbf")
             if rest.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in rest:
                 raise FraudscoreError(f"{self} is UTF-16 or not text; save it as UTF-8")
-            while data := file.read(BLOCK_BYTES):
+            rest = (rest + file.read(skip))[skip:]
+            while data := file.read(size or BLOCK_BYTES):
                 # A carriage return at the very end may be half of a line end.
                 end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
                 if end:

@@ -1,0 +1,274 @@
+import itertools
+import json
+import resource
+import sqlite3
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import httpx
+import numpy as np
+import polars as pl
+import pytest
+
+from fraudscore import artifact
+from fraudscore.log import schema
+from fraudscore.log.database import Database
+from tests.support import ADMIN, FRAUD, LEGITIMATE, made_up, trained, wait_for
+
+TOKEN = {"admin_token": "admin-secret"}
+
+
+def get(server, path, **parameters):
+    return server.get(path, params=parameters, headers=ADMIN).raise_for_status().json()
+
+
+def pay(server, key, row=LEGITIMATE):
+    return server.post("/score", json=row | {"id": key}).raise_for_status().json()["logged"]
+
+
+def report(server, **frauds):
+    outcomes = [{"id": key, "fraud": fraud} for key, fraud in frauds.items()]
+    return server.post("/outcomes", json=outcomes, headers=ADMIN).raise_for_status().json()
+
+
+@pytest.fixture
+def logging(serve, database):
+    return serve(database=database, database_wait=20, **TOKEN)
+
+
+def test_every_scoring_route_is_logged_and_nothing_else_is_kept(logging):
+    row = {name: value for name, value in FRAUD.items() if name != "id"} | {"card": "4111-1111"}
+    features = {name: value for name, value in FRAUD.items() if name.startswith("V")}
+    tensor = {
+        "name": "x",
+        "datatype": "FP64",
+        "shape": [2, 28],
+        "data": [list(features.values())] * 2,
+    }
+    one = logging.post("/score?threshold=5", json=row).json()
+    batch = logging.post("/score/batch", json=[row | {"id": 7}, row | {"id": "a/b c"}]).json()
+    inferred = logging.post(
+        "/v2/models/fraudscore/infer", json={"id": "t", "inputs": [tensor]}
+    ).json()
+    logging.post("/console/score", json=row, headers=ADMIN).raise_for_status()
+    assert logging.post("/score/batch", json=[row, {}]).status_code == 422
+
+    assert all(answer["logged"] for answer in (one, *batch, inferred["parameters"]))
+    listed = get(logging, "/decisions")
+    assert [entry["id"] for entry in listed] == ["t:1", "t:0", "a/b c", "7", one["id"]]
+    assert "4111" not in json.dumps(listed)
+    assert get(logging, "/decisions/a%2Fb c")["id"] == "a/b c"
+    kept = get(logging, f"/decisions/{one['id']}")
+    assert (kept["features"], kept["amount"], kept["threshold"]) == (features, FRAUD["Amount"], 5)
+    assert all(kept[name] == one[name] for name in ("log2_ratio", "decision", "model_version"))
+
+
+def test_a_retry_is_kept_and_counts_once(logging, database, run):
+    logging.post("/score/batch", json=[FRAUD | {"id": 1}, FRAUD | {"id": "1"}])
+    pay(logging, 1)
+    kept = get(logging, "/decisions/1")
+    assert [entry["decision"] for entry in (kept, *kept["earlier"])] == ["allow", "block", "block"]
+    assert get(logging, "/monitor")["decisions"] == {"allow": 1, "review": 0, "block": 0}
+    assert len(run("export", "--database", database, "--settled", 0).out.splitlines()) == 2
+
+
+def test_outcomes_may_repeat_be_corrected_and_come_early(logging):
+    pay(logging, "a")
+    assert (
+        report(logging, a=True, b=True)
+        == report(logging, a=True, b=True)
+        == {"recorded": 2, "unknown": ["b"]}
+    )
+    report(logging, a=False)
+    pay(logging, "b")
+    assert [(d["id"], d["fraud"]) for d in get(logging, "/decisions")] == [
+        ("b", True),
+        ("a", False),
+    ]
+    bad = logging.post("/outcomes", json=[{"id": "a", "fraud": True}, {"id": "b"}], headers=ADMIN)
+    assert bad.json()["detail"][0]["loc"] == ["body", 1]
+    assert get(logging, "/decisions/a")["fraud"] is False
+
+
+def test_export_and_monitor_follow_one_rule(logging, database, run):
+    for key in ("quiet", "missed"):
+        pay(logging, key)
+    middle = datetime.now(UTC).isoformat()
+    for key in ("caught", "=wrong", "open"):
+        pay(logging, key, FRAUD)
+    report(logging, missed=True, caught=True, **{"=wrong": False})
+
+    def exported(*options):
+        run("export", "--database", database, "--out", "out.parquet", *options)
+        return pl.read_parquet("out.parquet").select("id", "Class").rows()
+
+    refusal = run("export", "--database", database, "--out", "out.parquet", status=1).err
+    assert "1 blocked payments have no outcome" in refusal
+    assert not Path("out.parquet").exists()
+    known = [("missed", 1), ("caught", 1), ("=wrong", 0)]
+    assert exported("--blocked", "drop") == exported("--blocked", "paid") == known
+    assert exported("--blocked", "drop", "--settled", 0) == [("quiet", 0), *known]
+    assert exported("--blocked", "paid", "--settled", 0, "--since", middle) == [
+        *known[1:],
+        ("open", 0),
+    ]
+    assert exported("--settled", 0, "--until", middle) == [("quiet", 0), ("missed", 1)]
+    assert (
+        pl.read_parquet("out.parquet").drop("id", "Class").row(0) == tuple(LEGITIMATE.values())[1:]
+    )
+    assert "\n'=wrong," in run("export", "--database", database, "--blocked", "drop").out
+
+    figures = get(logging, "/monitor")
+    assert figures["precision"] == {"low": 1 / 3, "high": 2 / 3}
+    assert figures["recall"] == {"low": 1 / 2, "high": 2 / 3}
+    assert figures["outcomes"]["coverage"] == 3 / 5
+    assert sum(bucket["block"] for bucket in figures["series"]) == 3
+    assert get(logging, "/monitor", settled=0)["outcomes"]["coverage"] == 4 / 5
+    assert get(logging, "/monitor", until=middle)["volume"] == 2
+    assert get(logging, "/monitor", version="gaussian-000000000000")["volume"] == 0
+    queue = get(logging, "/decisions", decision=["review", "block"], outcome="unknown")
+    assert [entry["id"] for entry in queue] == ["open"]
+
+
+def test_a_chargeback_file_is_loaded_and_an_unclear_one_is_not(logging, database, run):
+    pay(logging, "007")
+
+    def load(text, *options, status=0):
+        Path("file.csv").write_text(text)
+        return run("outcomes", "file.csv", "--database", database, *options, status=status)
+
+    assert "1 unknown ids" in load("ID;reason\n007;stolen\n7;stolen\n").out
+    assert get(logging, "/decisions/007")["fraud"] is True
+    assert "--label" in load("id,confirmed\n007,false\n", status=1).err
+    assert "line 3" in load("id,fraud\n007,0\n,1\n", status=1).err
+    assert get(logging, "/decisions/007")["fraud"] is True
+    load("id,confirmed\n007,false\n", "--label", "confirmed")
+    assert get(logging, "/decisions/007")["fraud"] is False
+
+
+def test_purge_deletes_only_what_is_older(logging, database, run):
+    logging.post("/score/batch", json=[LEGITIMATE | {"id": i} for i in range(4500)])
+    with closing(Database(database)) as log, log.transaction() as connection:
+        for table in (schema.decisions, schema.payments):
+            connection.execute(table.update().values(time=table.c.time - 10 * 86_400 * 10**9))
+    report(logging, early=True, **{"1": True})
+    pay(logging, 1)
+    assert "Deleted 0 " in run("purge", "--database", database, "--older-than", 11).out
+    assert "Deleted 4,500 " in run("purge", "--database", database, "--older-than", 9).out
+    pay(logging, "early")
+    assert [(d["id"], d["fraud"]) for d in get(logging, "/decisions")] == [
+        ("early", True),
+        ("1", True),
+    ]
+
+
+def test_drift_is_quiet_until_a_feature_moves(serve, database, tmp_path):
+    (tmp_path / "model").write_bytes(artifact.encode(trained(made_up(20_000, 200))))
+    server, x = (
+        serve("--models", "model", database=database, database_wait=20, **TOKEN),
+        made_up(2000, 20, seed=1).x,
+    )
+
+    def drift(rows):
+        server.post("/score/batch", json=pl.DataFrame(rows, list("abcd")).to_dicts())
+        return get(server, "/monitor")["drift"]
+
+    assert drift(x[:100])["status"] == "too few rows"
+    assert drift(x)["status"] == "ok"
+    assert drift(x + np.array([0, 0, x[:, 2].std(), 0]))["drifted"] == ["c"]
+    assert (
+        server.metric("feature_drift", feature="c")
+        > 0.25
+        > server.metric("feature_drift", feature="a")
+    )
+
+
+def test_whatever_was_answered_as_logged_survives_a_kill(serve, database):
+    server, keys, confirmed = serve(database=database, workers=2), itertools.count(), []
+
+    def load():
+        with suppress(httpx.TransportError):
+            while (key := next(keys)) < 100_000:
+                if pay(server, key):
+                    confirmed.append(str(key))
+
+    with ThreadPoolExecutor(8) as pool:
+        for _ in range(8):
+            pool.submit(load)
+        try:
+            wait_for(lambda: len(confirmed) > 300)
+        finally:
+            server.kill()
+    with closing(Database(database)) as log, log.transaction() as connection:
+        assert set(confirmed) <= {row.id for row in connection.execute(schema.decisions.select())}
+
+
+def scoring_outlasts(server, fail, mend):
+    wait_for(lambda: pay(server, "before"))
+    failures = server.metric("log_failures_total")
+    fail()
+    try:
+        assert [pay(server, i) for i in range(20)] == [False] * 20
+        assert server.metric("log_failures_total") == failures + 20
+        assert server.get("/readyz").status_code == 200
+    finally:
+        mend()
+    wait_for(lambda: pay(server, "after"))
+    assert get(server, "/decisions/after")["decision"] == "allow"
+    assert "database-secret" not in server.log
+    assert str(LEGITIMATE["V1"]) not in server.log
+
+
+def test_scoring_outlasts_postgresql_being_down(serve, postgres):
+    scoring_outlasts(
+        serve(database=postgres.new_database(), **TOKEN), postgres.stop, postgres.start
+    )
+
+
+def test_scoring_outlasts_postgresql_hanging(serve, postgres):
+    def signal_all(action):
+        return lambda: [getattr(process, action)() for process in postgres.processes()]
+
+    scoring_outlasts(
+        serve(database=postgres.new_database(), **TOKEN),
+        signal_all("suspend"),
+        signal_all("resume"),
+    )
+
+
+def test_scoring_outlasts_sqlite_being_locked(serve, tmp_path):
+    server = serve(database="sqlite:///log.db", **TOKEN)
+    with closing(sqlite3.connect(tmp_path / "log.db", isolation_level=None)) as other:
+        scoring_outlasts(server, lambda: other.execute("BEGIN IMMEDIATE"), other.rollback)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits another process's file size")
+def test_scoring_outlasts_a_full_disk(serve):
+    server = serve(database="sqlite:///log.db", **TOKEN)
+
+    def limit(size):
+        return lambda: resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, -1))
+
+    scoring_outlasts(server, limit(4096), limit(-1))
+
+
+def test_a_service_starts_before_its_database(serve, postgres):
+    url = postgres.new_database()
+    postgres.stop()
+    try:
+        server = serve(database=url, **TOKEN)
+        assert pay(server, "early") is False
+        assert server.get("/monitor", headers=ADMIN).status_code == 503
+    finally:
+        postgres.start()
+    wait_for(lambda: pay(server, "late"))
+
+
+def test_commands_refuse_a_missing_log_and_a_newer_schema(run, database):
+    assert "no decision log" in run("export", "--database", database, status=1).err
+    with closing(Database(database)) as log, log.transaction() as connection:
+        connection.execute(schema.schema_version.update().values(version=2))
+    assert "upgrade" in run("purge", "--database", database, "--older-than", 0, status=1).err

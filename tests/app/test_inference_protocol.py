@@ -1,0 +1,125 @@
+import asyncio
+import json
+import warnings
+
+import numpy as np
+import pytest
+
+import fraudscore
+from tests.support import GAUSSIAN, same, sample
+
+with warnings.catch_warnings(action="ignore"):  # The clients' own deprecations.
+    import kserve
+    import tritonclient.http as triton
+
+MODEL = fraudscore.load(GAUSSIAN)
+X = sample().x[:1500]
+INFER = "/v2/models/fraudscore/infer"
+
+
+def request(**changes):
+    return {
+        "inputs": [
+            {"name": "any", "datatype": "FP64", "shape": [2, 28], "data": X[:2].tolist()} | changes
+        ]
+    }
+
+
+@pytest.mark.parametrize("binary", [True, False])
+@pytest.mark.parametrize(("datatype", "kind"), [("FP32", np.float32), ("FP64", np.float64)])
+def test_tritonclient_works(server, binary, datatype, kind):
+    with triton.InferenceServerClient(f"127.0.0.1:{server.port}") as client:
+        assert client.is_server_live()
+        assert client.is_server_ready()
+        assert client.is_model_ready("fraudscore", MODEL.version)
+        assert not client.is_model_ready("other")
+        assert "binary_tensor_data" in client.get_server_metadata()["extensions"]
+        assert client.get_model_metadata("fraudscore")["inputs"][0]["shape"] == [-1, 28]
+
+        tensor = triton.InferInput("x", list(X.shape), datatype).set_data_from_numpy(
+            X.astype(kind), binary
+        )
+        expected = MODEL.score(X.astype(kind).astype(float))
+        result = client.infer("fraudscore", [tensor], request_id="r1")
+        assert result.get_response()["id"] == "r1"
+        assert same(result.as_numpy("log2_ratio"), expected.log2_ratio)
+        assert same(result.as_numpy("probability"), expected.probability)
+
+        outputs = [triton.InferRequestedOutput("label", binary_data=binary)]
+        result = client.infer(
+            "fraudscore", [tensor], MODEL.version, outputs, parameters={"threshold": -110}
+        )
+        assert (result.as_numpy("label") == (expected.log2_ratio >= -110)).all()
+        assert result.as_numpy("log2_ratio") is None
+        with pytest.raises(triton.InferenceServerException, match="not the live one"):
+            client.infer("fraudscore", [tensor], "1")
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_the_kserve_client_works(server, binary):
+    async def use():
+        client = kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v2"))
+        tensor = kserve.InferInput("x", list(X.shape), "FP64")
+        tensor.set_data_from_numpy(X, binary_data=binary)
+        try:
+            assert await client.is_server_live(server.url)
+            assert await client.is_server_ready(server.url)
+            assert await client.is_model_ready(server.url, "fraudscore")
+            return await client.infer(
+                server.url, kserve.InferRequest("fraudscore", [tensor]), "fraudscore"
+            )
+        finally:
+            await client.close()
+
+    response = asyncio.run(use())
+    assert response.parameters["model_version"] == MODEL.version
+    assert same(response.get_output_by_name("log2_ratio").as_numpy(), MODEL.log2_ratio(X))
+
+
+def test_data_may_be_nested_flat_or_empty(server):
+    for changes, rows in (
+        ({}, 2),
+        ({"data": X[:2].ravel().tolist()}, 2),
+        ({"shape": [0, 28], "data": []}, 0),
+    ):
+        assert same(
+            server.post(INFER, json=request(**changes)).json()["outputs"][0]["data"],
+            MODEL.log2_ratio(X[:rows]),
+        )
+
+
+@pytest.mark.parametrize(
+    ("changes", "status", "cause"),
+    [
+        ({"shape": [28, 2]}, 400, "expected shape [n, 28]"),
+        ({"shape": [3, 28]}, 400, "takes 84 values; found 56"),
+        ({"shape": [10_001, 28]}, 413, "10,000 rows"),
+        ({"datatype": "INT32"}, 400, "FP32 or FP64"),
+        ({"data": [[0] * 27, [0] * 29]}, 400, "each row"),
+        ({"data": [0] * 55 + [[0]]}, 400, "mixture"),
+        ({"data": [0] * 55 + [None]}, 400, "row 1: V28 must be a finite number"),
+        ({"data": [0] * 55 + [float("nan")]}, 400, "finite number"),
+        ({"data": [0] * 55 + [True]}, 400, "bool"),
+        ({"data": [1e39] * 56, "datatype": "FP32"}, 400, "row 0: V1"),
+        ({"data": None}, 400, "either data"),
+        ({"data": None, "parameters": {"binary_data_size": 448}}, 400, "0 follow the JSON"),
+    ],
+)
+def test_a_bad_tensor_is_refused_in_the_protocols_form(server, changes, status, cause):
+    response = server.post(INFER, content=json.dumps(request(**changes)))
+    assert response.status_code == status
+    assert cause in response.json()["error"]
+
+
+def test_other_faults_take_the_protocols_form_too(server):
+    headers = {"Inference-Header-Content-Length": "99999"}
+    responses = [
+        server.get("/v2/nothing"),
+        server.get(INFER),
+        server.post(INFER, json=request(), headers=headers),
+    ]
+    assert [(r.status_code, list(r.json())) for r in responses] == [
+        (404, ["error"]),
+        (405, ["error"]),
+        (400, ["error"]),
+    ]

@@ -1,0 +1,102 @@
+import os
+import signal
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from fraudscore.cli.main import main
+from tests.postgres import Postgres, find_pg_ctl
+from tests.support import Server
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=150
+)
+settings.load_profile("seeded")
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture(scope="session")
+def need():
+    """Skip where a system program is missing. In CI that is a failure."""
+
+    def check(found, name):
+        if not found:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}")
+        return found
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def lightgbm(need):
+    try:
+        import lightgbm
+    except OSError:
+        lightgbm = None
+    return need(lightgbm, "the OpenMP runtime (libgomp1) for LightGBM")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    """The command, in this process and in an empty directory. It must end with `status`."""
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith("FRAUDSCORE_")]:
+        monkeypatch.delenv(name)
+
+    def command(*arguments, status=0):
+        handler = signal.getsignal(signal.SIGTERM)
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        signal.signal(signal.SIGTERM, handler)
+        result = Result(code, *capfd.readouterr())
+        assert code == status, result.err
+        return result
+
+    return command
+
+
+@pytest.fixture
+def serve(tmp_path):
+    servers = []
+
+    def start(*options, **settings):
+        servers.append(Server(tmp_path, *options, **settings))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
+        assert "Traceback" not in server.log, server.log
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A service with default settings, for tests that change nothing."""
+    server = Server(tmp_path_factory.mktemp("server"))
+    yield server
+    server.stop()
+    assert "Traceback" not in server.log, server.log
+
+
+@pytest.fixture(scope="session")
+def postgres(need):
+    need(find_pg_ctl(), "PostgreSQL")
+    postgres = Postgres()
+    yield postgres
+    postgres.remove()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path):
+    """The URL of a new, empty database."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/log.db"
+    return request.getfixturevalue("postgres").new_database()

@@ -1,0 +1,130 @@
+import gzip
+import json
+import zipfile
+
+import numpy as np
+import polars as pl
+import pytest
+
+from fraudscore import FraudscoreError
+from fraudscore.tables import sources
+from fraudscore.tables.reader import open_tables
+from training import dataset
+
+CLEAN = "a,b,Class\n1,-2.5,0\n3,4,1\n100000,0.5,0\n"
+X, Y = [[1, -2.5], [3, 4], [1e5, 0.5]], [False, True, False]
+FRAME = pl.read_csv(CLEAN.encode())
+
+
+@pytest.fixture(params=[7, 40, 2**20], autouse=True)
+def block_size(request, monkeypatch):
+    """Small blocks put a boundary at every awkward place."""
+    monkeypatch.setattr(sources, "BLOCK_BYTES", request.param)
+
+
+def read(path, content=None, blanks=()):
+    if content is not None:
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    data = dataset.read(open_tables([path]), ["a", "b"], "Class", blanks=blanks)
+    return data.x.tolist(), data.y.tolist()
+
+
+SAME = {
+    "order, case and padding": " CLASS ,B, A\n0,-2.5,1\n1, 4 ,3\n0,0.5,1e+05",
+    "index and extra columns": ",a,b,Class,note,\n0,1,-2.5,0,x,7\n1,3,4,1,,8\n2,1e5,.5,0,y,9\n",
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "quoted": '"a","b","Class"\n"1","-2.5","0"\n"3","4","1"\n"1E5","0.5","0"\n',
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "blank rows": "\n,,\n" + CLEAN.replace("\n", "\n\n , ,\n  \n"),
+    "empty rows": CLEAN.replace("\n", "\n,,\n"),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "trailing on rows only": "a,b,Class\n1,-2.5,0,\n3,4,1\n1e5,0.5,0,,\n",
+    "trailing on the header only": CLEAN.replace("Class", "Class,"),
+    "float labels": "a,b,Class\n1,-2.5,0.0\n3,4,1.0\n1e5,0.5,0.0\n",
+    "apostrophes": "a,b,Class\n1,-2.5,'0'\n3,4,'1'\n1e5,0.5,'0'\n",
+    "words": "a,b,Class\n1,-2.5,false\n3,4,TRUE\n1e5,0.5,False\n",
+    "text": 'n;o,a,b,Class\n"x,\n""y""\n9,9,9,1\n",1,-2.5,0\n5" disk,3,4,1\n7" disk,1e5,0.5,0\n',
+}
+
+
+@pytest.mark.parametrize("content", SAME.values(), ids=SAME)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
+    assert read(tmp_path / "rows.csv", content) == (X, Y)
+
+
+REFUSED = {
+    "line 3, column 'b': the cell is empty": "a,b,Class\n1,2,0\n3,,1\n",
+    "line 5, column 'a': expected a finite number, found 'x'": "a,b,Class\n\n1,2,0\n\nx,2,1\n",
+    "line 4, column 'a'.*inf": 'a,b,Class,n\n1,2,0,"x\ny"\ninf,2,1,\n',
+    "line 2, column 'b'.*(?i:nan)": "a,b,Class\n1,NaN,0\n",
+    "line 3, column 'Class'.*'2'": "a,b,Class\n1,2,0\n3,4,2\n",
+    "line 2, column 'Class'.*empty": "a,b,Class\n1,2,\n",
+    "line 2, column 'a'.*decimal comma": "a;b;Class\n1,5;2;0\n",
+    "line 2: 5 fields.*decimal commas": "a,b,Class\n1,5,2,5,0\n",
+    "line 3: a short row": "a,b,Class,note\n1,2,0,x\n3,1,0\n",
+    "title rows": "Card export\n" + CLEAN,
+    "no header": "1,2,0\n3,4,1\n",
+    "duplicate column name 'A'": "a,b,A,Class\n1,2,3,0\n",
+    "missing column 'b'": "a,Class\n1,0\n",
+    "UTF-16": CLEAN.encode("utf-16"),
+    "line 3: not UTF-8": "a,b,Class,n\n1,2,0,x\n3,4,1,é\n".encode("latin-1"),
+    "line 2: a quote is never closed": 'a,b,Class,n\n1,2,0,"x\n3,4,1,y\n',
+    "is empty": "\n",
+    "no rows": "a,b,Class\n",
+    "one class only": "a,b,Class\n1,2,0\n",
+}
+
+
+@pytest.mark.parametrize(("cause", "content"), REFUSED.items(), ids=REFUSED)
+def test_a_file_that_cannot_be_read_for_sure_names_the_cause(tmp_path, cause, content):
+    with pytest.raises(FraudscoreError, match=cause):
+        read(tmp_path / "rows.csv", content)
+
+
+def test_a_blank_is_not_a_short_row_even_where_blanks_are_allowed(tmp_path):
+    path, both = tmp_path / "rows.csv", ["a", "b"]
+    assert np.isnan(read(path, 'n,Class,a,b\n"x,y",0,1,\nz,1,3,4\n', both)[0][0][1])
+    with pytest.raises(FraudscoreError, match="line 2: a short row"):
+        read(path, 'n,Class,a,b\n"x,y",0,1\nz,1,3,4\n', both)
+
+
+def test_every_format_gives_the_same_rows(tmp_path):
+    FRAME.write_parquet(tmp_path / "rows.parquet")
+    with zipfile.ZipFile(tmp_path / "archive.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("creditcard.csv", CLEAN)
+        archive.writestr("__MACOSX/._creditcard.csv", "\0")
+    lines = [json.dumps(row | ({"late": [1]} if row["a"] > 3 else {})) for row in FRAME.to_dicts()]
+    assert read(tmp_path / "rows.parquet") == read(tmp_path / "archive.zip") == (X, Y)
+    assert read(tmp_path / "ROWS.CSV.GZ", gzip.compress(CLEAN.encode())) == (X, Y)
+    assert read(tmp_path / "rows.jsonl", "\ufeff" + "\r\n\r\n".join(lines)) == (X, Y)
+
+
+def test_parts_are_read_in_natural_order_and_none_is_skipped(tmp_path):
+    FRAME[0].write_csv(tmp_path / "part-2.csv")
+    FRAME[1:].select("Class", "b", "a").write_parquet(tmp_path / "part-10.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    assert read(tmp_path) == (X, Y)
+    (tmp_path / "part-11.xlsx").touch()
+    with pytest.raises(FraudscoreError, match=r"part-11\.xlsx: the extension"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("rows.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cannot read"),
+        ("rows.csv.gz", CLEAN, "cannot read"),
+        ("rows.zip", CLEAN, "cannot read"),
+        ("rows.parquet", CLEAN, "cannot read"),
+        ("rows.csv", None, "No such file"),
+        ("rows.jsonl", '{"a":1,"b":2,"Class":0}\n{"a":true,"b":2,"Class":1}', "line 2, column 'a'"),
+        ("rows.jsonl", '{"a":1,"b":2,"Class":0}\n\n{"a":1,"Class":1}', "line 3, column 'b'"),
+        ("rows.jsonl", '{"a":1,"b":2,"Class":0}\n{"a":', "line 2: expected one JSON object"),
+    ],
+)
+def test_damage_in_other_formats_names_the_cause(tmp_path, name, content, cause):
+    with pytest.raises(FraudscoreError, match=cause):
+        read(tmp_path / name, content)

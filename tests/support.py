@@ -1,0 +1,152 @@
+"""Made-up data, and the product's own processes."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+import polars as pl
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from fraudscore import artifact
+from training import pipeline
+from training.dataset import Dataset
+from training.options import Options
+
+ROOT = Path(__file__).parent.parent
+SAMPLE = ROOT / "examples/sample.csv"
+FRAUD = json.loads((ROOT / "examples/fraud.json").read_text())
+LEGITIMATE = json.loads((ROOT / "examples/legitimate.json").read_text())
+GAUSSIAN = next(ROOT.glob("models/gaussian-*.pretrained.safetensors"))
+ENSEMBLE = next(ROOT.glob("models/ensemble-*.pretrained.safetensors"))
+BIN = Path(sys.executable).parent
+ADMIN = {"Authorization": "Bearer admin-secret"}
+
+
+def environment(**settings):
+    clean = {k: v for k, v in os.environ.items() if not k.startswith("FRAUDSCORE_")}
+    return clean | {f"FRAUDSCORE_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def made_up(rows=2000, frauds=100, d=4, seed=0):
+    """Two normal classes, in random order. The columns are named a, b, c..."""
+    random = np.random.default_rng(seed)
+    y = random.permutation(rows) < frauds
+    x = random.normal(size=(rows, d))
+    x[y] = x[y] * 1.5 + 2
+    x += 0.3 * np.roll(x, 1, axis=1)
+    return Dataset(tuple(chr(97 + j) if d < 27 else f"f{j}" for j in range(d)), x, y)
+
+
+def as_frame(data):
+    return pl.DataFrame(data.x, list(data.features)).with_columns(Class=data.y.astype(int))
+
+
+def trained(data, **options):
+    return artifact.decode(artifact.encode(pipeline.train(data, Options(**options)).model))
+
+
+def sample():
+    frame = pl.read_csv(SAMPLE)
+    features = tuple(f"V{i}" for i in range(1, 29))
+    return Dataset(
+        features, frame.select(features).to_numpy(order="c"), frame["Class"].to_numpy() == 1
+    )
+
+
+def same(found, expected):
+    """Within the tolerance that the product promises."""
+    found, expected = np.asarray(found), np.asarray(expected)
+    assert found.shape == expected.shape
+    return bool((np.abs(found - expected) <= 1e-9 * np.maximum(1, np.abs(expected))).all())
+
+
+def wait_for(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} seconds"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Server:
+    def __init__(self, directory, *options, command=(BIN / "fraudscore", "serve"), **settings):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._log = directory / f"server-{self.port}.log"
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*command, "--port", str(self.port), *map(str, options)],
+                cwd=directory,
+                env=environment(**settings),
+                stdout=log,
+                stderr=log,
+            )
+        self.client = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
+        self.get, self.post = self.client.get, self.client.post
+        workers = int(settings.get("workers", 1))
+
+        def ready():
+            assert self.process.poll() is None, self.log
+            try:
+                started = self.log.count("startup complete") == workers
+                return started and self.get("/readyz").is_success
+            except httpx.TransportError:
+                return False
+
+        try:
+            wait_for(ready, 90)
+        except BaseException:
+            self.kill()
+            raise
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    @property
+    def model(self):
+        return self.get("/model", headers=ADMIN).json()
+
+    def processes(self):
+        parent = psutil.Process(self.process.pid)
+        return [parent, *parent.children(recursive=True)]
+
+    def metric(self, name, **labels):
+        """The sum of the matching series."""
+        families = text_string_to_metric_families(self.get("/metrics").text)
+        values = [
+            s.value
+            for family in families
+            for s in family.samples
+            if s.name == f"fraudscore_{name}" and labels.items() <= s.labels.items()
+        ]
+        return sum(values) if values else None
+
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), timeout=30)
+
+    def kill(self):
+        if self.process.poll() is None:
+            for process in self.processes():
+                process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.client.close()
+        self.process.terminate()
+        try:
+            self.process.wait(30)
+        finally:
+            self.kill()
