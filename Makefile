@@ -30,14 +30,15 @@ models: .venv/.train need-data
 	for file in build/models/*.safetensors; do \
 	    cp $$file models/$$(basename $$file .safetensors).pretrained.safetensors; done
 
-# Measure fraudscore and its peers, and write docs/benchmarks.md. ARGS may name some suites.
-bench: .venv/.test need-data
+# Measure fraudscore and its peers, and write the tables in docs/. ARGS may name some suites.
+bench: .venv/.bench need-data
 	$(BIN)/python -m benchmarks "$(DATA)" $(if $(UCI),--uci "$(UCI)") $(ARGS)
 
-# Pin again, after a change to the dependencies in pyproject.toml. Needs uv.
+# Pin again, after a change to the dependencies in pyproject.toml. Needs uv on the PATH.
 PIN := uv pip compile pyproject.toml -q --universal --python-version 3.11 --no-header --no-annotate
 pins:
 	$(PIN) --all-extras --group test -o requirements/test.txt
+	$(PIN) --all-extras --group bench -c requirements/test.txt -o requirements/bench.txt
 	$(PIN) --extra train -c requirements/test.txt -o requirements/train.txt
 	$(PIN) -c requirements/test.txt -o requirements/serve.txt
 

@@ -1,0 +1,147 @@
+"""Swapping models under load."""
+
+import json
+import resource
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import cycle
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks.bench import WORK, Bench, Table
+from benchmarks.load import Figures, Load, encoded, objects
+from fraudscore.store import Store
+from tests.support import ENSEMBLE, GAUSSIAN, Server, same, wait_for
+
+
+class Rig:
+    """A service on a store with both kinds of model, and rows whose ids are their numbers."""
+
+    def __init__(self, bench: Bench, directory: Path, workers: int) -> None:
+        self.store, self._workers, self.swaps = Store(directory / "models"), workers, 0
+        self._models = {
+            m.version: m for m in (self.store.add(p.read_bytes()) for p in (GAUSSIAN, ENSEMBLE))
+        }
+        self._next = cycle(reversed(self._models))
+        self._x = np.random.default_rng(0).choice(bench.cards.x, 500)
+        self.bodies = encoded([row | {"id": i} for i, row in enumerate(objects(self._x))])
+        self.server = Server(directory, workers=workers)
+        self.swap()  # A process's first ensemble takes longer, and is left out of the figures.
+        self.swap()
+
+    def load(self, connections: int, seconds: int) -> Load:
+        return Load(self.server.port, "/score", self.bodies, connections, seconds, keep=True)
+
+    def swap(self) -> tuple[str, float]:
+        """Promote the other model, wait until every worker has it, and say which and when."""
+        version, when = self.store.promote(next(self._next)).version, time.time()
+        self.swaps += 1
+        time.sleep(0.3)
+        wait_for(lambda: self.server.metric("model_swaps_total") == self._workers * self.swaps)
+        return version, when
+
+    def usage(self) -> tuple[float, int, int]:
+        processes = self.server.processes()
+        series = sum(
+            not line.startswith("#") for line in self.server.get("/metrics").text.splitlines()
+        )
+        return (
+            sum(p.memory_info().rss for p in processes) / 1e6,
+            sum(p.num_fds() for p in processes),
+            series,
+        )
+
+    def wrong(self, figures: Figures) -> int:
+        """Different answers whose score is not the offline score of the version that they name."""
+        offline = {version: model.log2_ratio(self._x) for version, model in self._models.items()}
+        return sum(
+            not same(a["log2_ratio"], offline[a["model_version"]][a["id"]]) for a in figures.answers
+        )
+
+
+@contextmanager
+def _rig(bench: Bench, workers: int) -> Iterator[Rig]:
+    with TemporaryDirectory(dir=WORK) as directory:
+        rig = Rig(bench, Path(directory), workers)
+        try:
+            yield rig
+        finally:
+            rig.server.stop()
+
+
+def _series(values: list[float]) -> str:
+    return " → ".join(f"{value:.0f}" for value in values)
+
+
+def swaps(bench: Bench) -> list[Table]:
+    calm, busy, lags, usage = [], [], [], []
+    with _rig(bench, workers=2) as rig:
+        for _ in range(5):
+            rounds = []
+            for _ in range(2):  # One for each kind of model.
+                rounds.append(rig.load(32, 3).finish().p99)
+                rig.swap()
+            calm.append(np.mean(rounds))
+            load = rig.load(32, 300)
+            promotions = [rig.swap() for _ in range(100)]
+            usage.append(rig.usage())
+            busy.append(load.stop())
+            ends = [when for _, when in promotions[1:]] + [time.time()]
+            for (version, when), end in zip(promotions, ends, strict=True):
+                lags.append(
+                    max(
+                        (t - when for v, t in busy[-1].runs if v != version and when < t < end),
+                        default=0,
+                    )
+                )
+        wrong = sum(map(rig.wrong, busy))
+    memory, descriptors, series = zip(*usage, strict=True)
+    p99, calm_p99 = np.median([figures.p99 for figures in busy]), np.median(calm)
+    lag = f"{np.median(lags):.2f} s, {max(lags):.2f} s"
+    table = {
+        "Swaps, requests": f"{len(lags)}, {sum(figures.requests for figures in busy):,}",
+        "Failed requests, wrong scores": f"{sum(figures.failed for figures in busy)}, {wrong}",
+        "From promotion to the last old answer: median, worst": lag,
+        "p99 with swaps, and without": f"{p99:.1f} ms, {calm_p99:.1f} ms ({p99 / calm_p99:.2f}x)",
+        "Resident MB of all processes, after each 100": _series(memory),
+        "File descriptors": _series(descriptors),
+        "Metric series": _series(series),
+    }
+    return [[["Measure", "Result"], *map(list, table.items())]]
+
+
+def soak(bench: Bench) -> list[Table]:
+    with _rig(bench, workers=1) as rig:
+        resource.prlimit(rig.server.process.pid, resource.RLIMIT_DATA, (512 * 2**20,) * 2)
+        row = json.loads(rig.bodies[0])
+        bad = [
+            b"{",
+            b"[" * 50_000,
+            rig.bodies[0][:-40],
+            *encoded([row | {"V1": v} for v in (np.nan, 1e300, None)]),
+        ]
+        good, refused = rig.load(256, 300), Load(rig.server.port, "/score", bad, 4, 300)
+        started, memory = time.monotonic(), {}
+        while (elapsed := time.monotonic() - started) < 298:
+            rig.swap()
+            if (
+                rig.swaps % 20 == 0
+                and rig.server.post("/score/batch", content=bytes(17 * 2**20)).status_code != 413
+            ):
+                raise RuntimeError("a body over the limit was not refused")
+            memory.setdefault(int(elapsed // 60), []).append(rig.usage()[0])
+            time.sleep(0.5)
+        figures, refusals = good.finish(), refused.finish()
+        table = {
+            "Good requests": f"{figures.requests:,}",
+            "Of those, failed or wrong": f"{figures.failed}, {rig.wrong(figures)}",
+            "Bad requests, refused": f"{refusals.requests:,}, {refusals.failed:,}",
+            "Swaps, tracebacks in the log": f"{rig.swaps}, {rig.server.log.count('Traceback')}",
+            "Resident MB, the most in each minute": _series(
+                [max(values) for values in memory.values()]
+            ),
+        }
+    return [[["Measure", "Result"], *map(list, table.items())]]

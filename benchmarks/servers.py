@@ -1,0 +1,199 @@
+"""Our server and the peers', each pinned to core 0."""
+
+import json
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+import numpy as np
+import psutil
+
+from benchmarks.bench import PEERS, WORK, Bench, peer
+from benchmarks.load import Figures, Load, encoded, objects
+from tests.support import BIN, ENSEMBLE, GAUSSIAN, environment, free_port
+
+INFER = "/v2/models/fraudscore/infer"
+
+
+def tensor(x: np.ndarray) -> dict[str, Any]:
+    return {
+        "inputs": [{"name": "x", "datatype": "FP64", "shape": x.shape, "data": x.ravel().tolist()}]
+    }
+
+
+@dataclass
+class Recipe:
+    command: Sequence[Any]
+    port: int
+    path: str = "/score"
+    requests: Callable[[np.ndarray], list[Any]] = objects  # One request for each row.
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def ours(model: Any = GAUSSIAN, *options: str) -> Recipe:
+    port = free_port()
+    return Recipe([BIN / "fraudscore", "serve", "--models", model, "--port", port, *options], port)
+
+
+def logging_ours() -> Recipe:
+    for path in WORK.glob("requests.db*"):
+        path.unlink()
+    return ours(GAUSSIAN, "--database", f"sqlite:///{WORK}/requests.db")
+
+
+def uvicorn(target: str) -> Recipe:
+    port = free_port()
+    quiet = ["--no-access-log", "--no-proxy-headers", "--no-server-header", "--no-date-header"]
+    return Recipe(
+        [peer("plain", "uvicorn"), f"fastapi_server:{target}", "--port", port, *quiet], port
+    )
+
+
+def mosec(batch: int) -> Recipe:
+    port = free_port()
+    options = ["--address", "127.0.0.1", "--port", port, "--log-level", "error"]
+    command = [peer("mosec"), PEERS / "mosec_server.py", *options]
+    return Recipe(command, port, "/inference", variables={"BATCH": str(batch)})
+
+
+def bentoml() -> Recipe:
+    port = free_port()
+    command = [
+        peer("bentoml", "bentoml"),
+        "serve",
+        "bentoml_server:Scorer",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        port,
+    ]
+    variables = {"BENTOML_DO_NOT_TRACK": "true", "BENTOML_HOME": str(WORK / "bentoml-home")}
+    return Recipe(
+        command, port, "/score", lambda x: [{"row": row} for row in objects(x)], variables
+    )
+
+
+def mlserver() -> Recipe:
+    port, folder = free_port(), WORK / "mlserver-model"
+    folder.mkdir(exist_ok=True)
+    settings = {
+        "host": "127.0.0.1",
+        "http_port": port,
+        "grpc_port": free_port(),
+        "parallel_workers": 0,
+    }
+    settings |= {
+        "debug": False,
+        "metrics_endpoint": None,
+        "gzip_enabled": False,
+        "metrics_dir": str(folder),
+    }
+    model = {"name": "fraudscore", "implementation": "mlserver_sklearn.SKLearnModel"}
+    (folder / "settings.json").write_text(json.dumps(settings))
+    (folder / "model-settings.json").write_text(
+        json.dumps(model | {"parameters": {"uri": str(WORK / "qda.joblib")}})
+    )
+    return Recipe(
+        [peer("mlserver", "mlserver"), "start", folder],
+        port,
+        INFER,
+        lambda x: [tensor(row[None]) for row in x],
+    )
+
+
+RECIPES: dict[str, Callable[[], Recipe]] = {
+    "fraudscore": ours,
+    "fraudscore, ensemble": lambda: ours(ENSEMBLE),
+    "fraudscore, SQLite log": logging_ours,
+    "uvicorn answering `{}`": lambda: uvicorn("empty"),
+    "Mosec, batches of 32": lambda: mosec(32),
+    "Mosec, batches of 256": lambda: mosec(256),
+    "Mosec, no batches": lambda: mosec(1),
+    "FastAPI": lambda: uvicorn("app"),
+    "MLServer": mlserver,
+    "BentoML": bentoml,
+}
+
+
+class Running:
+    """A server that has answered one request. It is stopped, not idle, between measurements."""
+
+    def __init__(self, name: str, bench: Bench) -> None:
+        self.recipe = recipe = RECIPES[name]()
+        rows = np.random.default_rng(0).choice(bench.cards.x, 2000)
+        self.bodies = encoded(recipe.requests(rows))
+        variables = (
+            environment() | recipe.variables | {"QDA": str(bench.qda), "OMP_NUM_THREADS": "1"}
+        )
+        with httpx.Client(trust_env=False) as client, (WORK / f"{name}.log").open("w") as log:
+            started = time.perf_counter()
+            command = ["taskset", "-c", "0", *map(str, recipe.command)]
+            self._process = psutil.Popen(
+                command, cwd=PEERS, env=variables, stdout=log, stderr=subprocess.STDOUT
+            )
+            while not self._answers(client):
+                if self._process.poll() is not None or time.perf_counter() > started + 120:
+                    self.close()
+                    raise RuntimeError(f"{name} did not start; see {log.name}")
+                time.sleep(0.01)
+        self.startup = time.perf_counter() - started
+        self._each("suspend")
+
+    def _answers(self, client: httpx.Client) -> bool:
+        url = f"http://127.0.0.1:{self.recipe.port}{self.recipe.path}"
+        with suppress(httpx.TransportError):
+            return client.post(
+                url, content=self.bodies[0], headers={"Content-Type": "application/json"}
+            ).is_success
+        return False
+
+    def _each(self, method: str) -> list[Any]:
+        results = []
+        with suppress(psutil.NoSuchProcess):
+            for process in [self._process, *self._process.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    results.append(getattr(process, method)())
+        return results
+
+    @property
+    def megabytes(self) -> float:
+        return sum(memory.rss for memory in self._each("memory_info")) / 1e6
+
+    @contextmanager
+    def awake(self) -> Iterator[None]:
+        self._each("resume")
+        try:
+            yield
+            time.sleep(0.3)  # To finish what wrk left in flight.
+        finally:
+            self._each("suspend")
+
+    def measure(
+        self,
+        connections: int,
+        seconds: int,
+        path: str = "",
+        bodies: Sequence[bytes] = (),
+        **options: Any,
+    ) -> Figures:
+        with self.awake():
+            load = Load(
+                self.recipe.port,
+                path or self.recipe.path,
+                bodies or self.bodies,
+                connections,
+                seconds,
+                **options,
+            )
+            figures = load.finish()
+        if figures.failed:
+            raise RuntimeError(f"{figures.failed} requests failed: {self.recipe.command}")
+        return figures
+
+    def close(self) -> None:
+        self._each("kill")
+        self._process.wait()
