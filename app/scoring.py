@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
@@ -16,14 +17,15 @@ from app.transactions import Transaction, split
 from fraudscore.errors import RowError
 
 SLICE = 250  # Rows of a batch handled before other requests get a turn.
+ALONE = 7  # Requests scored at once, before one waits for company again.
 
 encode = msgspec.json.Encoder().encode
-_Waiting = list[tuple[Transaction, asyncio.Future[Answer]]]
+_FLOAT = np.dtype("<f8")
 
 
 def score(live: Live, transactions: Sequence[Transaction], query: Query) -> Scored:
     packed, ids, amounts = zip(*transactions, strict=True)
-    x = np.frombuffer(bytearray().join(packed), "<f8").reshape(len(packed), -1)
+    x = np.ndarray((len(packed), len(packed[0]) // 8), _FLOAT, bytearray().join(packed))
     return Scored.of(live, x, ids, amounts, query.threshold, explain=query.explain)
 
 
@@ -31,25 +33,48 @@ def refusal(error: RowError) -> InvalidError:
     return InvalidError(["body", error.feature], f"{error.feature} {error.problem}")
 
 
+@dataclass(slots=True)
+class _Group:
+    """Requests that are scored together. The first of them to resume does it for all."""
+
+    transactions: list[Transaction] = field(default_factory=list)
+    results: Sequence[Answer | InvalidError] = ()
+    logged: asyncio.Event | None = None
+
+
 class Scoring:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._waiting: dict[tuple[Live, Query], _Waiting] = {}
-        self._logging: set[asyncio.Task[None]] = set()  # The loop keeps no hold on its tasks.
+        self._open: dict[tuple[Live, Query], _Group] = {}
+        self._alone = 0
 
     async def one(self, scope: Scope, body: bytes) -> tuple[bytes, Headers]:
         """Requests that arrive in one turn of the event loop are scored together in the next.
 
         NumPy takes about as long for thirty rows as for one, and no request waits for a timer.
+        But the turn costs as much as a score, so after a wait that found no company, the next
+        few requests do not wait.
         """
-        live, query = self._service.live(), parse_query(scope["query_string"])
+        key = live, query = self._service.live(), parse_query(scope["query_string"])
         transaction = live.parser.parse(body)
-        loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._flush)
-        answer = loop.create_future()
-        self._waiting.setdefault((live, query), []).append((transaction, answer))
-        return encode(await answer), JSON
+        if (group := self._open.get(key)) is None:
+            group = self._open[key] = _Group()
+        place = len(group.transactions)
+        group.transactions.append(transaction)
+        if self._alone:
+            self._alone -= 1
+        else:
+            await asyncio.sleep(0)
+            self._alone = ALONE if len(group.transactions) == 1 else 0
+
+        if self._open.get(key) is group:
+            del self._open[key]
+            await self._settle(live, query, group)
+        elif group.logged:
+            await group.logged.wait()
+        if isinstance(result := group.results[place], InvalidError):
+            raise result
+        return encode(result), JSON
 
     async def batch(self, scope: Scope, body: bytes) -> tuple[bytes, Headers]:
         live, query = self._service.live(), parse_query(scope["query_string"])
@@ -75,36 +100,28 @@ class Scoring:
             pieces.append(encode(part.answers())[1:-1])
         return b"[%b]" % b",".join(pieces), JSON
 
-    def _flush(self) -> None:
-        groups, self._waiting = self._waiting, {}
-        for (live, query), waiting in groups.items():
-            self._score_together(live, query, waiting)
-
-    def _score_together(self, live: Live, query: Query, waiting: _Waiting) -> None:
+    async def _settle(self, live: Live, query: Query, group: _Group) -> None:
+        rows, refused = group.transactions, {}
         try:
-            scored = score(live, [transaction for transaction, _ in waiting], query)
-        except Exception as error:  # Each request must get an answer, and only its own fault.
-            if len(waiting) > 1:
-                for request in waiting:
-                    self._score_together(live, query, [request])
-            elif not (answer := waiting[0][1]).done():
-                answer.set_exception(refusal(error) if isinstance(error, RowError) else error)
-            return
-        if self._service.recorder:
-            task = asyncio.create_task(self._log_and_answer(scored, waiting))
-            self._logging.add(task)
-            task.add_done_callback(self._logging.discard)
-        else:
-            self._answer(scored, waiting)
-
-    async def _log_and_answer(self, scored: Scored, waiting: _Waiting) -> None:
+            parts = [score(live, rows, query)]
+        except RowError:  # One by one, so that each request gets only its own fault.
+            parts = []
+            for place, row in enumerate(rows):
+                try:
+                    parts.append(score(live, [row], query))
+                except RowError as error:
+                    refused[place] = refusal(error)
         try:
-            await self._service.log([scored])
-        finally:
-            self._answer(scored, waiting)
-
-    def _answer(self, scored: Scored, waiting: _Waiting) -> None:
-        self._service.count(scored)
-        for (_, future), answer in zip(waiting, scored.answers(), strict=True):
-            if not future.done():
-                future.set_result(answer)
+            if self._service.recorder:
+                group.logged = asyncio.Event()
+                await self._service.log(parts)
+        finally:  # The others get their answers even if this request is cancelled.
+            results: list[Answer | InvalidError] = []
+            for part in parts:
+                self._service.count(part)
+                results += part.answers()
+            for place, fault in refused.items():
+                results.insert(place, fault)
+            group.results = results
+            if group.logged:
+                group.logged.set()

@@ -63,6 +63,7 @@ class Service:
         for part in parts:
             if part is not parts[0]:
                 await asyncio.sleep(0)
+            part.logged = False
             part.ids = [recorder.new_id() if key is UNSET or key == "" else key for key in part.ids]
             rows += part.log_rows(recorder.times(len(part.ids)))
         logged = await recorder.record(parts[0].live.model, rows)
@@ -90,6 +91,8 @@ class Service:
         sweep = asyncio.create_task(self.bodies.sweep())
         # A full collection would otherwise walk every imported module, while requests wait.
         gc.freeze()
+        # At the default of 700 objects, requests in flight are walked again and again.
+        gc.set_threshold(50_000)
         try:
             yield
         finally:

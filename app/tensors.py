@@ -2,6 +2,8 @@
 
 import math
 import struct
+import sys
+from contextlib import suppress
 from itertools import chain
 from typing import Annotated, Any, Literal
 
@@ -16,6 +18,11 @@ from app.problems import InvalidError
 from app.transactions import BOM, MAX_ROWS, check_rows, malformed
 from fraudscore.arrays import Floats
 from fraudscore.names import MAX_ID_LENGTH
+
+if sys.version_info < (3, 14):
+    import simdjson
+else:  # It has no wheels for later versions, and serving must not need a compiler.
+    simdjson = None
 
 HEADER_LENGTH = b"inference-header-content-length"
 OUTPUTS = {"log2_ratio": "FP64", "label": "INT64", "probability": "FP64"}
@@ -92,7 +99,7 @@ def decode(
     if len(text) > 4 * most and np.count_nonzero(np.frombuffer(text, np.uint8) == ord(",")) > most:
         raise HTTPException(413, f"a batch may have up to {MAX_ROWS:,} rows of {features} values")
     try:
-        request = _REQUEST.decode(text)
+        request, values = _in_bulk(text) or (_REQUEST.decode(text), None)
     except msgspec.ValidationError as error:
         raise _invalid(f"{error}; send one FP32 or FP64 tensor of shape [n, {features}]") from None
     except (ValueError, RecursionError) as error:
@@ -105,7 +112,7 @@ def decode(
     size = tensor.parameters.binary_data_size if tensor.parameters else None
     kind = np.dtype(_TYPES[tensor.datatype])
     if size is None and tensor.data is not None and not binary:
-        values = _from_json(tensor.data, rows, features)
+        values = _from_json(tensor.data, rows, features) if values is None else values
     elif size is not None and not tensor.data:
         if not size == len(binary) == rows * features * kind.itemsize:
             raise _invalid(
@@ -143,6 +150,34 @@ def encode(
         return text, JSON
     headers = ((b"content-type", b"application/octet-stream"), (HEADER_LENGTH, b"%d" % len(text)))
     return b"".join([text, *binary]), headers
+
+
+def _in_bulk(text: bytes) -> tuple[InferenceRequest, Floats] | None:
+    """A large, faultless tensor, parsed straight into an array in under half the time."""
+    if simdjson is None or len(text) < 2**14:
+        return None
+
+    def plain(fields: Any, **others: Any) -> dict[str, Any]:
+        if len(fields) > 20:  # A look-up takes as long as there are keys.
+            raise ValueError
+        values = {key: fields[key] for key in fields if key not in others}
+        lazy = simdjson.Object | simdjson.Array
+        return others | {
+            k: msgspec.json.decode(v.mini) if isinstance(v, lazy) else v for k, v in values.items()
+        }
+
+    with suppress(ValueError, TypeError, LookupError, AttributeError, RuntimeError):
+        document: Any = simdjson.Parser().parse(text)
+        (tensor,) = document["inputs"]
+        request = msgspec.convert(
+            plain(document, inputs=[plain(tensor, data=[])]), InferenceRequest
+        )
+        data, (rows, features) = tensor["data"], request.inputs[0].shape
+        values = np.frombuffer(data.as_buffer(of_type="d"))  # This flattens nested rows.
+        is_flat = len(data) == len(values) and not isinstance(data[0], simdjson.Array)
+        if len(values) == rows * features and (is_flat or {len(row) for row in data} == {features}):
+            return request, values
+    return None
 
 
 def _from_json(data: list[Any], rows: int, features: int) -> Floats:

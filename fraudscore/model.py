@@ -25,10 +25,9 @@ class Calibration(msgspec.Struct, frozen=True):
     intercept: float
     width: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
-    @np.errstate(all="ignore")
     def probability(self, scores: Floats) -> Floats:
         compressed = scores if self.width is None else np.arcsinh(scores / self.width)
-        return np.exp(-np.logaddexp(0.0, compressed * -self.slope - self.intercept))
+        return np.reciprocal(np.exp(compressed * -self.slope - self.intercept) + 1.0)
 
 
 class Metadata(msgspec.Struct, frozen=True):
@@ -53,7 +52,7 @@ class Scores(NamedTuple):
 
 def decide(log2_ratio: Floats, threshold: float, review_threshold: float) -> Ints:
     """(n,) indices into DECISIONS. The label is 1 exactly where this is BLOCK."""
-    return np.where(log2_ratio >= threshold, BLOCK, log2_ratio >= review_threshold)
+    return np.array((min(review_threshold, threshold), threshold)).searchsorted(log2_ratio, "right")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,6 +82,7 @@ class Model:
     def review_threshold(self) -> float:
         return self.metadata.review_threshold
 
+    @np.errstate(all="ignore")
     def log2_ratio(self, rows: Any) -> Floats:
         """log2 p(x | fraud) - log2 p(x | legitimate), one value a row.
 
@@ -112,12 +112,12 @@ class Model:
                 raise RowError(start + error.row, error.feature, error.problem) from None
         return log2_ratio
 
+    @np.errstate(all="ignore")
     def score(self, x: Floats) -> Scores:
         """Score (n, d) float64 rows. Every result is finite, or RowError names the first cause."""
         log2_ratio, gaussian = self._ratios(x)
         return Scores(log2_ratio, self.metadata.calibration.probability(log2_ratio), gaussian)
 
-    @np.errstate(all="ignore")
     def _ratios(self, x: Floats) -> tuple[Floats, Floats | None]:
         x = self.filled(x)
         gaussian = self.gaussian.score(x)

@@ -122,6 +122,7 @@ def _distribution(axes: Axes, scored: Scored) -> None:
     )
 
 
+@np.errstate(over="ignore")
 def _calibration(axes: Axes, scored: Scored) -> None:
     lowest = 0.1
     for (model, ranking), colour in zip(scored, _COLOURS, strict=False):

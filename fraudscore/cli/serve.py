@@ -1,11 +1,21 @@
 """fraudscore serve"""
 
 import os
+import sys
 from argparse import Namespace
 from contextlib import ExitStack
 from tempfile import TemporaryDirectory
 
 import uvicorn
+from starlette.types import ASGIApp
+
+
+def worker() -> ASGIApp:
+    # Where SciPy is installed, numba imports it: 25 MB for linear algebra that no scorer uses.
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+    from app.main import app
+
+    return app
 
 
 def serve(arguments: Namespace) -> None:
@@ -23,7 +33,8 @@ def serve(arguments: Namespace) -> None:
             counts = TemporaryDirectory(prefix="fraudscore-metrics-", dir=settings.metrics_dir)
             os.environ["FRAUDSCORE_METRICS_DIR"] = stack.enter_context(counts)
         uvicorn.run(
-            "app.main:app",
+            f"{__name__}:worker",
+            factory=True,
             host=settings.host,
             port=settings.port,
             workers=settings.workers,

@@ -111,6 +111,23 @@ def test_a_bad_tensor_is_refused_in_the_protocols_form(server, changes, status, 
     assert cause in response.json()["error"]
 
 
+def test_a_large_tensor_is_read_and_checked_like_a_small_one(server):
+    def send(data):
+        return server.post(
+            INFER,
+            json=request(shape=X.shape, data=data) | {"id": "a", "parameters": {"threshold": 3}},
+        )
+
+    nested, flat = X.tolist(), X.ravel().tolist()
+    for data in (nested, flat):
+        answer = send(data).json()
+        assert (answer["id"], answer["parameters"]["threshold"]) == ("a", 3)
+        assert same(answer["outputs"][0]["data"], MODEL.log2_ratio(X))
+    ragged = [nested[0][1:], [0, *nested[1]], *nested[2:]]
+    for data in (ragged, flat[1:], *([*flat[1:], last] for last in (True, None, "1"))):
+        assert send(data).status_code == 400
+
+
 def test_other_faults_take_the_protocols_form_too(server):
     headers = {"Inference-Header-Content-Length": "99999"}
     responses = [
