@@ -16,12 +16,13 @@ class Bodies:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._started: dict[Any, float] = {}  # By reading task.
+        self._loop: asyncio.AbstractEventLoop | None = None  # To look it up is a system call.
 
     async def read(self, scope: Scope, receive: Receive) -> bytes:
         for name, value in scope["headers"]:
             if name == b"content-length" and int(value) > MAX_BYTES:
                 raise _too_large()
-        task = asyncio.current_task()
+        task = asyncio.current_task(self._loop)
         self._started[task] = time.monotonic()
         parts, size = [], 0
         try:
@@ -44,6 +45,7 @@ class Bodies:
             self._started.pop(task, None)
 
     async def sweep(self) -> None:
+        self._loop = asyncio.get_running_loop()
         while True:
             await asyncio.sleep(min(self._timeout / 4, 1))
             deadline = time.monotonic() - self._timeout

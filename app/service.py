@@ -91,8 +91,6 @@ class Service:
         sweep = asyncio.create_task(self.bodies.sweep())
         # A full collection would otherwise walk every imported module, while requests wait.
         gc.freeze()
-        # At the default of 700 objects, requests in flight are walked again and again.
-        gc.set_threshold(50_000)
         try:
             yield
         finally:

@@ -5,7 +5,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx
@@ -114,6 +114,7 @@ RECIPES: dict[str, Callable[[], Recipe]] = {
     "Mosec, batches of 256": lambda: mosec(256),
     "Mosec, no batches": lambda: mosec(1),
     "FastAPI": lambda: uvicorn("app"),
+    "FastAPI, async route": lambda: replace(uvicorn("app"), path="/score/async"),
     "MLServer": mlserver,
     "BentoML": bentoml,
 }

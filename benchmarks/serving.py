@@ -13,7 +13,7 @@ from benchmarks.load import Figures, Load, encoded, objects
 from benchmarks.servers import INFER, RECIPES, Running, tensor
 from tests.support import ROOT
 
-ROUNDS, SECONDS = 5, 2
+ROUNDS, SECONDS = 7, 1
 
 
 @contextmanager
@@ -126,7 +126,7 @@ def batches(bench: Bench) -> list[Table]:
                     name: partial(servers[name].measure, 1, 1, **request) for name in ours
                 }
                 contenders[other] = partial(servers[other].measure, 1, 1, **theirs)
-                waits = _column(alternate(contenders, ROUNDS), "median")
+                waits = _column(alternate(contenders, 3), "median")
                 gaussian, ensemble, peer = (f"{np.median(wait):.2f}" for wait in waits.values())
                 table.append(
                     [
@@ -151,8 +151,8 @@ def batches(bench: Bench) -> list[Table]:
             server = servers[name]
             for route, request in (("`/score/batch`", batch), ("V2, JSON", as_json)):
                 with server.awake():
-                    bulk = Load(server.recipe.port, connections=1, seconds=10, **request)
-                    single = Load(server.recipe.port, "/score", server.bodies, 1, 10).finish()
+                    bulk = Load(server.recipe.port, connections=1, seconds=6, **request)
+                    single = Load(server.recipe.port, "/score", server.bodies, 1, 6).finish()
                     if bulk.finish().failed or single.failed:
                         raise RuntimeError("requests failed")
                 beside.append([f"{name}; {route}", f"{single.median:.1f}", f"{single.p99:.1f}"])
@@ -168,7 +168,8 @@ def footprint(bench: Bench) -> list[Table]:
     names = [
         name
         for name in RECIPES
-        if "{}" not in name and name not in ("Mosec, no batches", "Mosec, batches of 256")
+        if "{}" not in name
+        and name not in ("Mosec, no batches", "Mosec, batches of 256", "FastAPI, async route")
     ]
     results = alternate({name: partial(start, name) for name in names}, 3)
     table = [["Server", "To the first score, s", "Against MLServer", "Resident after load, MB"]]

@@ -20,18 +20,25 @@ class Answer(BaseModel):
     label: int
 
 
-@app.post("/score/batch")
-async def score_batch(rows: list[Transaction]) -> list[Answer]:
+def answers(rows: list[Transaction]) -> list[Answer]:
     x = np.array([[getattr(row, name) for name in FEATURES] for row in rows])
-    return [
-        Answer(log2_ratio=r, label=r >= 0)
-        for r in (model.decision_function(x) / np.log(2)).tolist()
-    ]
+    ratios = (model.decision_function(x) / np.log(2)).tolist()
+    return [Answer(log2_ratio=ratio, label=ratio >= 0) for ratio in ratios]
 
 
 @app.post("/score")
-async def score(row: Transaction) -> Answer:
-    return (await score_batch([row]))[0]
+def score(row: Transaction) -> Answer:
+    return answers([row])[0]
+
+
+@app.post("/score/async")
+async def score_on_the_loop(row: Transaction) -> Answer:
+    return answers([row])[0]
+
+
+@app.post("/score/batch")
+async def score_batch(rows: list[Transaction]) -> list[Answer]:
+    return answers(rows)
 
 
 async def empty(scope: Any, receive: Callable[..., Any], send: Callable[..., Any]) -> None:

@@ -39,7 +39,7 @@ def serve(arguments: Namespace) -> None:
             port=settings.port,
             workers=settings.workers,
             loop="uvloop",  # asyncio's own loop leaves TCP_NODELAY off under several workers.
-            http="httptools",
+            http="app.packets:Protocol",
             ws="none",
             lifespan="on",
             access_log=False,
