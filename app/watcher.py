@@ -93,7 +93,7 @@ class Watcher:
             return self.store.load(version)
         model = artifact.read(self._file)
         if self.live and model.version not in self._served:  # To go back is a rollback.
-            store.check_features(model, self.live.model, "restart the service")
+            store.check_features(model, self.live.model.features, "restart the service")
         return model
 
     def _fail(self, error: Exception, *, changed: bool) -> None:

@@ -77,6 +77,8 @@ def commands(bench: Bench) -> list[Table]:
     }
     for name in ("train", "evaluate", "score"):
         for rows, file in files.items():
+            if file == bench.source and name != "train":  # Once is enough to show the unpacking.
+                continue
             ours, theirs = {
                 "train": ([file, "--out", WORK / "out.model"], [file, WORK / "out.joblib"]),
                 "evaluate": ([GAUSSIAN, file], [file, bench.qda]),
@@ -126,20 +128,16 @@ def ensemble(bench: Bench) -> list[Table]:
             "Share of XGBoost's time",
         ]
     ]
-    for rows, file, rounds in (
-        ("5,000", SAMPLE, 3),
-        ("284,807", bench.csv, 3),
-        ("2,848,070", _tenfold(bench), 1),
-    ):
+    for rows, file in (("5,000", SAMPLE), ("284,807", bench.csv)):
         contenders = {
             "auto": partial(run, *train, file),
             "off": partial(run, *train, file, "--knn", "off"),
             "xgboost": partial(run, *xgboost, file, WORK / "out.ubj"),
         }
-        results = alternate(contenders, rounds)
-        shares = ", ".join(
-            ratio(_times(results[name]), _times(results["xgboost"])) for name in ("auto", "off")
-        )
-        table.append([rows, *map(_cell, results.values()), shares])
+        results = alternate(contenders, 3)
+        shares = [ratio(_times(results[n]), _times(results["xgboost"])) for n in ("auto", "off")]
+        table.append([rows, *map(_cell, results.values()), ", ".join(shares)])
+    file = _tenfold(bench)
+    table.append(["2,848,070", _cell([run(*train, file)]), "the same", "not run", ""])
     file.unlink()
     return [table]

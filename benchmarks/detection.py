@@ -14,6 +14,7 @@ from benchmarks.peers.tuned_xgboost import tuned
 from fraudscore.model import Model
 from training import ensemble_fit, folds, gaussian_fit, pipeline
 from training.dataset import Dataset
+from training.methods import METHODS
 from training.options import Options
 
 Scorer = Callable[[np.ndarray], np.ndarray]
@@ -55,7 +56,7 @@ def _one_fit(data: Dataset) -> None:
     """The guiding Gaussian, the subsets, the members and their export."""
     classes = gaussian_fit.Fit.of(data.x, data.y, np.arange(len(data.y)) % folds.FOLDS).whole
     plan = ensemble_fit.Rows.ranked(data.x, data.y, np.ones(len(data.y), bool), classes)
-    ensemble_fit.fit_many(data.x, data.y, [plan], data.features, "guided", 0)
+    ensemble_fit.fit_many(data.x, data.y, [plan], data.features, METHODS["guided"], 0)
 
 
 def detection(bench: Bench) -> list[Table]:
@@ -113,7 +114,7 @@ def mislabelled(bench: Bench) -> list[Table]:
         ["Training labels", "Filter", "Folds that used it", "CV average precision", "CV ROC AUC"]
     ]
     for wrong in (False, True):
-        for knn in ("off", 5, "auto"):
+        for knn in ("off", 5, "auto")[: 2 + wrong]:
             results = []
             for seed, (train, test) in enumerate(splits(bench.distinct)):
                 y = train.y.copy()

@@ -11,9 +11,10 @@ from benchmarks.detection import fitted, splits
 from fraudscore.tables.reader import open_tables
 from training import dataset, ensemble_fit, noise_filter
 from training.dataset import Dataset
+from training.methods import METHODS
 
-METHODS = ("undersampling", "rusboost", "underbagging", "easy-ensemble")
-# ROC AUC without and with the filter, in the order of METHODS.
+PAPERS_METHODS = ("undersampling", "rusboost", "underbagging", "easy-ensemble")
+# ROC AUC without and with the filter, in the order of PAPERS_METHODS.
 PUBLISHED = {
     "pima": (".757 / .783", ".745 / .760", ".723 / .733", ".812 / .813"),
     "haberman": (".619 / .645", ".660 / .660", ".601 / .625", ".664 / .689"),
@@ -77,18 +78,18 @@ def _fold(train: Dataset, test: Dataset, method: str) -> list[float]:
     plain = ensemble_fit.Rows(np.flatnonzero(train.y), np.flatnonzero(~train.y))
     filtered = plain.without(noise_filter.examine(train.x, train.y, np.ones(len(train.y), bool), 5))
     ensembles = ensemble_fit.fit_many(
-        train.x, train.y, [plain, filtered], train.features, method, 0
+        train.x, train.y, [plain, filtered], train.features, METHODS[method], 0
     )
     return [roc_auc_score(test.y, trees.score(test.x)) for trees in ensembles]
 
 
 def paper(bench: Bench) -> list[Table]:
-    table = [["Data", "", *(f"`{method}`" for method in (*METHODS, "guided"))]]
+    table = [["Data", "", *(f"`{method}`" for method in (*PAPERS_METHODS, "guided"))]]
     for name, published in PUBLISHED.items():
         tables = open_tables([bench.uci / f"{name}.csv"])
         data = dataset.read(tables, dataset.choose_features(tables[0], None, [], "Class"), "Class")
         cells = []
-        for method in (*METHODS, "guided"):
+        for method in (*PAPERS_METHODS, "guided"):
             results = Parallel(n_jobs=-1)(
                 delayed(_fold)(*split, method) for split in splits(data, 10)
             )

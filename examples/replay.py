@@ -2,8 +2,7 @@
 
     python examples/replay.py FILE.csv --url http://127.0.0.1:8000 > chargebacks.csv
 
-It prints the chargebacks that would follow: the frauds that were not blocked. With --reviewed
-FILE it also writes the truth about the blocked payments, as analysts would find it.
+It prints the chargebacks that would follow: the frauds that were not blocked.
 """
 
 import argparse
@@ -16,7 +15,6 @@ import polars as pl
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("file", type=Path)
 parser.add_argument("--url", default="http://127.0.0.1:8000")
-parser.add_argument("--reviewed", type=Path, metavar="FILE")
 arguments = parser.parse_args()
 
 rows = pl.read_csv(arguments.file, infer_schema=False).cast(pl.Float64)
@@ -30,7 +28,5 @@ with httpx.Client(base_url=arguments.url, headers=headers, timeout=60) as client
         answers = client.post("/score/batch", content=batch.write_json()).raise_for_status().json()
         blocked += [answer["decision"] == "block" for answer in answers]
 
-truth = rows.select("id", fraud=pl.col("Class") == 1, blocked=pl.Series(blocked))
-print(truth.filter("fraud", ~pl.col("blocked")).select("id").write_csv(), end="")
-if arguments.reviewed:
-    truth.filter("blocked").select("id", "fraud").write_csv(arguments.reviewed)
+missed = rows.filter(pl.col("Class") == 1, ~pl.Series(blocked))
+print(missed.select("id").write_csv(), end="")

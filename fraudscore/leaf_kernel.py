@@ -13,7 +13,7 @@ from fraudscore.arrays import Floats, Ints
 
 BITS = 16
 SLOTS = BITS + 1  # The last slot of a word is worth 0: it is read when no bit is left.
-TILE = 128  # Words scored together. A tile has its own intervals, so its table fits the L2 cache.
+TILE = 64  # Words scored together. A tile has its own intervals, so its table fits the L2 cache.
 BLOCK = 4096  # Rows that pass through one tile before the next is read.
 
 

@@ -27,6 +27,7 @@ class _Format(msgspec.Struct, frozen=True):
 class Pointer(_Format, frozen=True):
     live: Version | None
     history: tuple[Event, ...]
+    features: tuple[str, ...] = ()  # The live version's, known even if its artifact is lost.
 
     @classmethod
     def starting_with(cls, version: str | None) -> Self:
@@ -47,9 +48,9 @@ class Pointer(_Format, frozen=True):
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
 
-    def after(self, action: Action, version: str) -> "Pointer":
+    def after(self, action: Action, version: str, features: tuple[str, ...]) -> "Pointer":
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        return Pointer(FORMAT, version, (*self.history, Event(version, action, now)))
+        return Pointer(FORMAT, version, (*self.history, Event(version, action, now)), features)
 
     def trail(self) -> list[str]:
         """The live version, then each one that a further rollback would reach."""

@@ -8,7 +8,7 @@ import fcntl
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,7 +21,7 @@ from fraudscore.errors import ArtifactError, FraudscoreError, RefusedError, Unkn
 from fraudscore.files import DRAFT_SUFFIX, replacing
 from fraudscore.model import Model
 from fraudscore.names import fold, listing
-from fraudscore.pointer import VERSION_PATTERN, Pointer
+from fraudscore.pointer import VERSION_PATTERN, Action, Pointer
 
 DEFAULT = Path("models")
 SUFFIX = ".safetensors"
@@ -129,7 +129,7 @@ class Store:
             self._keep(model.version, data)
             with suppress(RefusedError):  # Adding is allowed while the pointer awaits mending.
                 if (pointer := self.pointer()).live is None:
-                    self._point(pointer.after("promote", model.version))
+                    self._move(pointer, "promote", model)
         return model
 
     def promote(self, version: str, *, force: bool = False) -> Model:
@@ -145,10 +145,12 @@ class Store:
                         self.directory / "live.json.damaged", self.pointer_path.read_bytes()
                     )
                 pointer = Pointer.starting_with(None)
-            if not force and (live := self.last_good(probe=False)):
-                check_features(model, live, "promote it with --force (over HTTP, ?force=true)")
+            if not force and pointer.live:
+                sent = pointer.features or self.load(pointer.live, probe=False).features
+                remedy = f"run `fraudscore models promote {version} --force` (HTTP: ?force=true)"
+                check_features(model, sent, remedy)
             if pointer.live != version:
-                self._point(pointer.after("promote", version))
+                self._move(pointer, "promote", model)
         return model
 
     def rollback(self) -> Model:
@@ -156,8 +158,11 @@ class Store:
             pointer = self.pointer()
             if len(trail := pointer.trail()) < 2:
                 raise RefusedError("there is no earlier version to roll back to")
-            model = self.load(trail[1])
-            self._point(pointer.after("rollback", model.version))
+            try:
+                model = self.load(trail[1])
+            except FraudscoreError as error:
+                raise RefusedError(f"{error}; add it again, or promote another version") from None
+            self._move(pointer, "rollback", model)
         return model
 
     def set_thresholds(self, block: float | None, review: float | None) -> Model:
@@ -169,7 +174,7 @@ class Store:
             if (model.threshold, model.review_threshold) == (live.threshold, live.review_threshold):
                 return live
             self._keep(model.version, data)
-            self._point(self.pointer().after("promote", model.version))
+            self._move(self.pointer(), "promote", model)
         return model
 
     def _files(self) -> dict[str, str]:
@@ -186,6 +191,9 @@ class Store:
             self.load(version, probe=False)
         except FraudscoreError:
             self._write(self.path(version), data)
+
+    def _move(self, pointer: Pointer, action: Action, model: Model) -> None:
+        self._point(pointer.after(action, model.version, model.metadata.features))
 
     def _point(self, pointer: Pointer) -> None:
         self._write(self.pointer_path, pointer.encode())
@@ -209,9 +217,9 @@ class Store:
             yield
 
 
-def check_features(model: Model, live: Model, remedy: str) -> None:
+def check_features(model: Model, live: Sequence[str], remedy: str) -> None:
     """Refuse a model for which today's requests would all lack a feature."""
-    sent = {fold(name) for name in live.features}
+    sent = {fold(name) for name in live}
     if extra := [name for name in model.features if fold(name) not in sent]:
         raise RefusedError(
             f"{model.version} needs features that the live model does not ({listing(extra)}), so "

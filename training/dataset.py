@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,9 @@ from fraudscore.tables.reader import Table, require
 
 # `id`, `card_id`, `Order ID`, `id_client`, `orderId`; but not `paid` or `valid`.
 _ID = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_][a-z]|^(transaction|txn?)id$)|[a-z0-9]I[dD]$"
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_][a-z]|"
+    r"^(transaction|txn?|payment|order|card|account|user|customer|client|merchant|device|row)id$)"
+    r"|[a-z0-9]I[dD]$"
 )
 _ROW_INDEX = re.compile(
     r"unnamed: [\d.]+|__index_level_\d+__|level_0|index|idx|row[\W_]?(n\w*|index)?"
@@ -78,7 +81,6 @@ def read(
     for table in tables:
         require(table, features, " Name your own columns with --features A,B or --features all.")
         require(table, [label], " Name the label column with --label.")
-    amounts = amounts and all("amount" in map(fold, table.schema) for table in tables)
     tasks = (delayed(_read)(table, features, label, blanks, amounts) for table in tables)
     parts = [part for parts in Parallel(n_jobs=-1, prefer="threads")(tasks) for part in parts]
     if not parts:
@@ -89,7 +91,7 @@ def read(
             f"one class only: all {len(y):,} rows have {label} = {int(y[0])}; "
             "both frauds (1) and legitimate rows (0) are needed"
         )
-    return Dataset(tuple(features), x, y, amount if amounts else None)
+    return Dataset(tuple(features), x, y, amount if len(amount) == len(y) else None)
 
 
 def _read(
@@ -102,7 +104,10 @@ def _read(
             if blanks and strict:
                 chunk.numbers(strict, blanks=False)
             x = chunk.numbers(features, blanks=bool(blanks))
-            amount = chunk.numbers(["Amount"], blanks=True)[:, 0] if amounts else np.empty(0)
+            amount = np.empty(0)
+            if amounts:
+                with suppress(FraudscoreError):  # No model needs them, so they stop nothing.
+                    amount = chunk.numbers(["Amount"], blanks=True)[:, 0]
             parts.append((x, chunk.labels(label), amount))
             bar.update(len(x))
     return parts

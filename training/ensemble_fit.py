@@ -14,7 +14,7 @@ from fraudscore.errors import FraudscoreError
 from fraudscore.trees import Trees
 from training import export, gaussian_fit, noise_filter
 from training.folds import FOLDS
-from training.methods import METHODS
+from training.methods import METHODS, Method
 from training.noise_filter import Verdict
 from training.options import Options
 from training.ranking import Ranking
@@ -48,10 +48,9 @@ class Fit:
 
 
 def fit_many(
-    x: Floats, y: Flags, plans: Sequence[Rows], features: Sequence[str], method_name: str, seed: int
+    x: Floats, y: Flags, plans: Sequence[Rows], features: Sequence[str], method: Method, seed: int
 ) -> list[Trees]:
     """One ensemble for each plan. All their members are joblib tasks that carry their own rows."""
-    method = METHODS[method_name]
     # The learners' random choices go by position, and the order of a file's columns must not count.
     columns = np.argsort([name.casefold() for name in features])
 
@@ -79,14 +78,13 @@ def fit(
     options: Options,
     progress: Callable[[str], None],
 ) -> Fit:
-    def ensembles(plans: Sequence[Rows]) -> list[Trees]:
-        return fit_many(x, y, plans, features, str(options.method), options.seed)
+    method = METHODS[str(options.method)]
+    in_folds = replace(method, members=-(-method.members // 2)) if options.halve_folds else method
 
     def validate(plans: Sequence[Rows]) -> tuple[Floats, Ranking]:
         scores = np.empty(len(y))
-        tasks = (
-            delayed(trees.score)(x[fold == k]) for k, trees in enumerate(ensembles(plans[:FOLDS]))
-        )
+        ensembles = fit_many(x, y, plans[:FOLDS], features, in_folds, options.seed)
+        tasks = (delayed(trees.score)(x[fold == k]) for k, trees in enumerate(ensembles))
         for k, part in enumerate(Parallel(n_jobs=-1, require="sharedmem")(tasks)):
             scores[fold == k] = part
         return scores, Ranking.of(scores, y, options.fraud_rate)
@@ -107,7 +105,8 @@ def fit(
         if options.knn != "auto" or cleaned.merit() > plain.merit():
             plans, scores, report["used"] = filtered, filtered_scores, True
     progress("Fitting the ensemble")
-    return Fit(ensembles(plans[FOLDS:])[0], scores, report)
+    (trees,) = fit_many(x, y, plans[FOLDS:], features, method, options.seed)
+    return Fit(trees, scores, report)
 
 
 def _filter(

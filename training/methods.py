@@ -38,7 +38,7 @@ class Method:
         """Each member's sample and seed."""
         for member in range(self.members):
             random = np.random.default_rng([seed, member])
-            yield self.draw(frauds, legitimate, random), (seed * self.members + member) % 2**31
+            yield self.draw(frauds, legitimate, random), (seed * 300 + member) % (2**31 - 2)
 
     def fit_member(self, x: Floats, y: Flags, weight: Floats | None, seed: int) -> Trees:
         # scikit-learn never splits values within 1e-7 of each other, and works in float32.
@@ -80,7 +80,7 @@ def _lightgbm(x: Floats, y: Flags, weight: Floats | None, seed: int) -> Any:
     parameters = {
         "objective": "binary",
         "num_leaves": 16,  # One word of the scorer's tables.
-        "learning_rate": 0.08,
+        "learning_rate": 0.085,
         "feature_fraction": 0.4,
         "lambda_l2": 10,
         "max_delta_step": 3,
@@ -95,7 +95,7 @@ def _lightgbm(x: Floats, y: Flags, weight: Floats | None, seed: int) -> Any:
         "verbose": -1,
     }
     data = lightgbm.Dataset(x, y.astype(np.float32), weight=weight)
-    return lightgbm.train(parameters, data, num_boost_round=210, keep_training_booster=True)
+    return lightgbm.train(parameters, data, num_boost_round=192, keep_training_booster=True)
 
 
 def _adaboost(x: Floats, y: Flags, _weight: Floats | None, seed: int) -> Any:

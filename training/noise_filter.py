@@ -11,7 +11,7 @@ from training.gaussian_fit import units
 
 DEFAULT_K = 5
 MIN_FRAUDS = 5
-MAX_AUTO_PAIRS = 2e10  # Exact search takes frauds x rows steps, so `auto` stops trying here.
+MAX_AUTO_PAIRS = 5e9  # Exact search takes frauds x rows steps, so `auto` stops trying here.
 
 
 @dataclass(frozen=True, eq=False)

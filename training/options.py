@@ -14,4 +14,5 @@ class Options:
     block_fpr: float = 0.001
     review_fpr: float = 0.01
     seed: int = 0
+    halve_folds: bool = False  # Validate with half the members: for a model that is not kept.
     credit: str | None = None

@@ -102,6 +102,7 @@ def _later(data: Dataset, first: Ints, options: Options, progress: Progress) -> 
     test = np.flatnonzero(first >= cut)  # Not the copies of earlier rows.
     if min(folds.distinct_counts(first[test], data.y[test])) < folds.FOLDS:
         return {"later_skipped": f"the last 30% has under {folds.FOLDS} rows of one class"}
+    options = replace(options, halve_folds=True)
     early = Dataset(data.features, data.x[:cut], data.y[:cut])
     try:
         model = fit(early, first[:cut], options, lambda step: progress(f"First 70%: {step}")).model

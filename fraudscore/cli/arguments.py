@@ -201,6 +201,9 @@ def _export(parser: Parser) -> None:
         metavar="TIME",
         help="ISO 8601, included; UTC unless it has an offset",
     )
+    add(
+        "--label", default="Class", metavar="NAME", help="name of the label column (default: Class)"
+    )
     add("--until", type=_moment, metavar="TIME", help="not included")
     add(
         "--blocked",

@@ -5,6 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from fraudscore import store, text
+from fraudscore.cli.main import note
 from fraudscore.files import check_outputs, replacing
 from fraudscore.names import fold
 from fraudscore.tables.reader import open_tables
@@ -26,6 +27,8 @@ def evaluate(arguments: Namespace) -> None:
     data = dataset.read(
         tables, list(features.values()), arguments.label, blanks=blanks, amounts=True
     )
+    if data.amount is None and any("amount" in map(fold, table.schema) for table in tables):
+        note("No money figures: not every row has a plain number, or a blank, for its Amount.")
     scores = [model.log2_ratio(data.columns(model.features)) for model in models]
 
     result = evaluation.evaluate(models, scores, data, arguments.fraud_rate)

@@ -16,7 +16,9 @@ def export(arguments: Namespace) -> None:
 
     window = Window.between(arguments.since, arguments.until)
     with closing(Database(arguments.database, create=False)) as database:
-        tally = export(database, arguments.out, window, arguments.settled, arguments.blocked)
+        tally = export(
+            database, arguments.out, window, arguments.settled, arguments.blocked, arguments.label
+        )
     note(f"Exported {tally['frauds']:,} frauds and {tally['legitimate']:,} legitimate payments.")
     if tally["blocked"]:
         note(f"Left out {tally['blocked']:,} blocked payments with no outcome.")

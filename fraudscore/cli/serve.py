@@ -1,6 +1,7 @@
 """fraudscore serve"""
 
 import os
+import signal
 import sys
 from argparse import Namespace
 from contextlib import ExitStack
@@ -28,6 +29,8 @@ def serve(arguments: Namespace) -> None:
     service = app.state.service
     settings = service.settings
     service.watcher.first_model(probe=False)  # With nothing to serve, stop here with the cause.
+    # uvicorn raises the signal again once it has shut down, and that is no failure.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as stack:
         if settings.workers > 1:
             counts = TemporaryDirectory(prefix="fraudscore-metrics-", dir=settings.metrics_dir)

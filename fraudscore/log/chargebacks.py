@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 
 import polars as pl
 
@@ -10,6 +9,8 @@ from fraudscore.errors import FraudscoreError
 from fraudscore.names import MAX_ID_LENGTH, fold, is_id, listing
 from fraudscore.tables.chunks import UNNAMED, Chunk
 from fraudscore.tables.reader import Table, require
+
+_NO, _YES = r"0(\.0)?|f|false|n|no", r"1(\.0)?|t|true|y|yes"
 
 
 def read_outcomes(tables: Sequence[Table], label: str | None) -> dict[str, bool]:
@@ -43,12 +44,14 @@ def read_outcomes(tables: Sequence[Table], label: str | None) -> dict[str, bool]
 
 def _refuse_hidden_label(chunk: Chunk) -> None:
     """To take every row for a fraud would be wrong if another column says that some are not."""
-    for name in chunk.frame.columns:
-        says = bool(re.search("fraud|outcome|label|legit", fold(name)))
-        if fold(name) != "id" and not name.startswith(UNNAMED):
-            with suppress(FraudscoreError):
-                says = says or not chunk.labels(name).all()
-        if says:
+    for name, cells in chunk.frame.to_dict().items():
+        if fold(name) == "id" or name.startswith(UNNAMED) or cells.dtype.is_nested():
+            continue
+        words = cells.cast(pl.String).str.strip_chars(" '\"").str.to_lowercase().replace("", None)
+        no, yes = (words.str.contains(f"^({answer})$").sum() for answer in (_NO, _YES))
+        if re.search("fraud|outcome|label|legit", fold(name)) or (
+            no and no + yes > words.count() / 2
+        ):
             raise FraudscoreError(
                 f"{chunk.source}: column {listing([name])} may hold the outcome; name it with "
                 "--label, or remove it if every row is a fraud"

@@ -1,5 +1,6 @@
 """Connecting to the decision log. All that differs between SQLite and PostgreSQL is here."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,7 +57,7 @@ class Database:
         self._engine.dispose()
 
     def _check_schema(self) -> None:
-        if self._file and not self._file.exists():
+        if self._file and not os.path.exists(self._file):
             if not self._create:
                 raise DatabaseError(f"there is no decision log at {self._file}")
             try:
@@ -88,7 +89,7 @@ def _parse(url: str) -> sa.URL:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
         raise FraudscoreError(form) from None
-    if parsed.drivername == "sqlite" and parsed.database not in (None, "", ":memory:"):
+    if url.startswith("sqlite:///") and parsed.database not in (None, "", ":memory:"):
         return parsed
     if parsed.drivername not in ("postgresql", "postgres", "postgresql+psycopg"):
         raise FraudscoreError(form)

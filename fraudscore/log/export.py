@@ -14,7 +14,7 @@ from fraudscore.log.database import Database
 from fraudscore.log.reading import Window, feature_names
 from fraudscore.log.schema import FRAUD, UNKNOWN, decisions, is_latest, payments
 from fraudscore.log.truth import days_ago, truth
-from fraudscore.names import fold
+from fraudscore.names import fold, positions
 from fraudscore.tables import writer
 
 
@@ -24,6 +24,7 @@ def export(
     window: Window,
     settled_days: float,
     blocked: Literal["drop", "paid"] | None,
+    label_name: str,
 ) -> Counter[str]:
     """Write the payments whose truth is known, oldest first, and count those in and out."""
     settled, tally = days_ago(settled_days), Counter[str]()
@@ -42,6 +43,7 @@ def export(
             version: [place[fold(name)] for name in names] for version, names in layouts.items()
         }
         numbers = [*columns.values(), "Amount"]
+        positions([label_name], ["id", *numbers, label_name])  # Refuses a name that is taken.
         tally["layouts"] = len({frozenset(at) for at in places.values()})
 
         wanted = (
@@ -67,10 +69,10 @@ def export(
                             "blocked" if decision == "block" and blocked != "paid" else "unsettled"
                         ] += 1
                 if kept:
-                    yield _frame(kept, numbers, places)
+                    yield _frame(kept, numbers, places, label_name)
 
         schema = pl.Schema(
-            {"id": pl.String, **dict.fromkeys(numbers, pl.Float64), "Class": pl.Int64}
+            {"id": pl.String, **dict.fromkeys(numbers, pl.Float64), label_name: pl.Int64}
         )
         writer.write(frames(), schema, out)
     return tally
@@ -91,7 +93,10 @@ def _refuse_unresolved(connection: sa.Connection, window: Window) -> None:
 
 
 def _frame(
-    rows: Sequence[tuple[Any, ...]], numbers: list[str], places: dict[str, list[int]]
+    rows: Sequence[tuple[Any, ...]],
+    numbers: list[str],
+    places: dict[str, list[int]],
+    label_name: str,
 ) -> pl.DataFrame:
     ids, versions, amounts, features, labels = zip(*rows, strict=True)
     x = np.full((len(rows), len(numbers)), np.nan)
@@ -101,4 +106,4 @@ def _frame(
         values = np.frombuffer(b"".join([features[i] for i in chosen]), "<f8")
         x[np.ix_(chosen, places[version])] = values.reshape(len(chosen), -1)
     frame = pl.DataFrame(x, numbers, orient="row").fill_nan(None)
-    return pl.DataFrame([pl.Series("id", ids), *frame, pl.Series("Class", labels)])
+    return pl.DataFrame([pl.Series("id", ids), *frame, pl.Series(label_name, labels)])

@@ -66,7 +66,9 @@ def newest(
         keys += connection.execute(query.order_by(payments.c.time.desc()).limit(limit))
     ids = [key.id for key in sorted(keys, reverse=True)[:limit]]
     rows = sa.select(decisions, payments.c.outcome).where(is_latest, payments.c.id.in_(ids))
-    return sorted(connection.execute(rows), key=lambda row: -row.time)
+    chosen = {tuple(key) for key in keys}  # An id may have been decided again in the meantime.
+    found = [row for row in connection.execute(rows) if (row.time, row.id) in chosen]
+    return sorted(found, key=lambda row: -row.time)
 
 
 def recent(

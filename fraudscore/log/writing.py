@@ -16,14 +16,12 @@ from fraudscore.model import Model
 BATCH = 2000  # Rows a transaction in bulk work, so that scoring never waits long for a lock.
 
 Row = dict[str, Any]  # A row of `decisions`.
+_IS_DESCRIBED = sa.select(versions.c.version).where(versions.c.version == sa.bindparam("version"))
 
 
 class DecisionWriter:
-    """For one thread."""
-
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._described: set[str] = set()
         insert = database.insert(payments)
         self._supersede = insert.on_conflict_do_update(
             index_elements=[payments.c.id],
@@ -33,7 +31,6 @@ class DecisionWriter:
 
     def write(self, models: Iterable[Model], rows: Sequence[Row]) -> None:
         """Commit all the rows or none. `models` are those that scored them."""
-        described, self._described = self._described, set()  # Forgotten if this fails.
         latest = [
             {
                 "id": row["id"],
@@ -45,14 +42,12 @@ class DecisionWriter:
         ]
         with self._database.transaction() as connection:
             for model in sorted(models, key=lambda model: model.version):
-                if model.version not in described:
+                if connection.scalar(_IS_DESCRIBED, {"version": model.version}) is None:
                     insert = self._database.insert(versions).on_conflict_do_nothing()
                     connection.execute(insert, _description(model))
-                    described.add(model.version)
             if rows:
                 connection.execute(decisions.insert(), rows)
                 connection.execute(self._supersede, latest)
-        self._described = described
 
 
 def report_outcomes(database: Database, frauds: Mapping[str, bool]) -> list[str]:
@@ -90,7 +85,8 @@ def purge(database: Database, before: int) -> int:
                 .where(decisions.c.time < before)
                 .order_by(decisions.c.time)
             )
-            cut = connection.scalar(oldest.offset(BATCH).limit(1)) or before
+            last = connection.scalar(oldest.offset(BATCH).limit(1))
+            cut = before if last is None else last + 1
             ids = sa.select(decisions.c.id).where(decisions.c.time < cut)
             connection.execute(
                 payments.delete().where(payments.c.id.in_(ids), payments.c.time < cut)

@@ -1,5 +1,6 @@
 """Finding the tables that a list of paths names, and opening their bytes."""
 
+import os
 import re
 import zipfile
 import zlib
@@ -91,20 +92,19 @@ class Source:
             ) from None
 
 
-def find(paths: Sequence[Path]) -> list[Source]:
+def find(paths: Sequence[Path], *, nested: bool = False) -> list[Source]:
     """The files named, with each directory and zip file replaced by the parts in it."""
     sources: list[Source] = []
     for path in paths:
         if path.is_dir():
-            names = [str(p.relative_to(path)) for p in path.rglob("*") if not p.is_dir()]
-            found = find([path / name for name in _parts(names)])
+            found = find([path / name for name in _parts(os.listdir(path))], nested=True)
         elif path.suffix.lower() == ".zip":
             with _unpacking(Source(path)), zipfile.ZipFile(path) as archive:
                 names = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
             found = [Source(path, name) for name in _parts(names)]
         else:
             found = [Source(path)]
-        if not found:
+        if not (found or nested):
             raise FraudscoreError(f"{path} holds no tables")
         sources += found
     return sources

@@ -121,6 +121,9 @@ def test_export_and_monitor_follow_one_rule(logging, database, run):
     )
     assert "\n'=wrong," in run("export", "--database", database, "--blocked", "drop").out
 
+    renamed = run("export", "--database", database, "--blocked", "drop", "--label", "is_fraud")
+    assert ",Amount,is_fraud\n" in renamed.out
+
     figures = get(logging, "/monitor")
     assert figures["precision"] == {"low": 1 / 3, "high": 2 / 3}
     assert figures["recall"] == {"low": 1 / 2, "high": 2 / 3}
@@ -143,6 +146,7 @@ def test_a_chargeback_file_is_loaded_and_an_unclear_one_is_not(logging, database
     assert "1 unknown ids" in load("ID;reason\n007;stolen\n7;stolen\n").out
     assert get(logging, "/decisions/007")["fraud"] is True
     assert "--label" in load("id,confirmed\n007,false\n", status=1).err
+    assert "--label" in load("id,chargeback\na,yes\n007,No\nb,\n", status=1).err
     assert "line 3" in load("id,fraud\n007,0\n,1\n", status=1).err
     assert get(logging, "/decisions/007")["fraud"] is True
     load("id,confirmed\n007,false\n", "--label", "confirmed")

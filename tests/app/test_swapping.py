@@ -230,6 +230,7 @@ def test_a_restart_on_a_damaged_live_artifact_serves_the_last_good_one(serve, st
         (["--models", "."], {}, "no live model"),
         ([], {"threshold": "nan"}, "FRAUDSCORE_THRESHOLD"),
         (["--database", "postgresql://me:hunter2@x@127.0.0.1/db"], {}, "%40"),
+        (["--database", "sqlite://./log.db"], {}, "sqlite:///PATH"),
         (["--databse", "postgresql://me:hunter2@127.0.0.1/db"], {}, "unrecognized"),
     ],
 )
@@ -281,7 +282,7 @@ def test_sigterm_finishes_the_requests_in_flight(serve, workers):
         wait_for(lambda: "Waiting for connections to close" in server.log)
         connection.sendall(body[9:])
         assert response_on(connection)[1]["label"] == 1
-    server.process.wait(30)
+    assert server.process.wait(30) == 0
 
 
 def test_a_client_that_stalls_in_its_body_is_cut_off(serve):

@@ -61,6 +61,9 @@ def test_a_model_that_needs_more_features_is_refused_unless_forced_or_rolled_bac
     wide = store.add(artifact.encode(trained(made_up(d=5)))).version
     with pytest.raises(RefusedError, match="'e'"):
         store.promote(wide)
+    store.path(A).unlink()
+    with pytest.raises(RefusedError, match="'e'"):
+        store.promote(wide)
     store.promote(wide, force=True)
     store.promote(B)
     assert store.rollback().version == wide

@@ -105,6 +105,9 @@ def test_every_format_gives_the_same_rows(tmp_path):
 def test_parts_are_read_in_natural_order_and_none_is_skipped(tmp_path):
     FRAME[0].write_csv(tmp_path / "part-2.csv")
     FRAME[1:].select("Class", "b", "a").write_parquet(tmp_path / "part-10.parquet")
+    (tmp_path / "_elsewhere").mkdir()
+    (tmp_path / "part-10.parquet").rename(tmp_path / "_elsewhere/rows.parquet")
+    (tmp_path / "part-10").symlink_to("_elsewhere")
     (tmp_path / "_SUCCESS").touch()
     assert read(tmp_path) == (X, Y)
     (tmp_path / "part-11.xlsx").touch()

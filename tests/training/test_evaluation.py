@@ -47,6 +47,13 @@ def test_evaluate_counts_rows_and_money_at_both_thresholds(run):
     assert all(r["false_positive_rate"] <= r["target_false_positive_rate"] for r in result["table"])
 
 
+def test_amounts_that_are_not_numbers_cost_only_the_money_figures(run):
+    pl.read_csv(SAMPLE).with_columns(Amount=pl.lit("$5")).write_csv("rows.csv")
+    result = run("evaluate", GAUSSIAN, "rows.csv")
+    assert "No money figures" in result.err
+    assert "fraud caught" not in result.out
+
+
 def test_intervals_match_a_plain_bootstrap_of_rows(run):
     result = json.loads(run("evaluate", GAUSSIAN, SAMPLE, "--json").out)
     data, random = sample(), np.random.default_rng(1)
