@@ -48,7 +48,7 @@ for name in arguments.suites or [name for name in SUITES if arguments.uci or nam
     # Each suite's tables stand between two comments, in whichever page discusses them.
     for page in ROOT.glob("docs/*.md"):
         before, *after = re.split(
-            rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", page.read_text()
+            rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", page.read_text(), maxsplit=1
         )
         if after:
             page.write_text(f"{before}{text}\n{after[0]}")

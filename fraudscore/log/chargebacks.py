@@ -48,7 +48,7 @@ def _refuse_hidden_label(chunk: Chunk) -> None:
         if fold(name) == "id" or name.startswith(UNNAMED) or cells.dtype.is_nested():
             continue
         words = cells.cast(pl.String).str.strip_chars(" '\"").str.to_lowercase().replace("", None)
-        no, yes = (words.str.contains(f"^({answer})$").sum() for answer in (_NO, _YES))
+        no, yes = (int(words.str.contains(f"^({answer})$").sum()) for answer in (_NO, _YES))
         if re.search("fraud|outcome|label|legit", fold(name)) or (
             no and no + yes > words.count() / 2
         ):
