@@ -11,7 +11,10 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 
 class JoiningTransport:
-    """Holds a write back until the next one or, failing that, the end of the loop's turn."""
+    """Holds writes back until the end of the loop's turn, and then sends all connections' at once.
+
+    The first answer of a turn leaves as soon as it is whole, so a lone request never waits.
+    """
 
     _holders: ClassVar[list["JoiningTransport"]] = []  # Of this turn, for one call to flush.
 
@@ -24,26 +27,29 @@ class JoiningTransport:
         return getattr(self._transport, name)
 
     def write(self, data: bytes) -> None:
-        if self._held:
-            held, self._held = self._held, b""
-            self._transport.write(held + data)
-        else:
-            self._held = data
-            if not self._holders:
+        holders, is_second = self._holders, self._held
+        self._held += data
+        if not is_second:
+            if not holders:
                 self._soon(self._flush_all)
-            self._holders.append(self)
+            holders.append(self)
+        elif len(holders) == 1 or len(self._held) > 2**14:  # Large ones need the flow control.
+            self._flush()
 
     def close(self) -> None:
         self._flush()
         self._transport.close()
 
     def _flush(self) -> None:
-        if self._held and not self.is_closing():
-            self.write(b"")
+        held, self._held = self._held, b""
+        if held and not self.is_closing():
+            self._transport.write(held)
 
     def _flush_all(self) -> None:
-        while self._holders:
-            self._holders.pop()._flush()
+        holders = self._holders.copy()
+        self._holders.clear()
+        for holder in holders:
+            holder._flush()
 
 
 class Protocol(HttpToolsProtocol):

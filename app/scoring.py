@@ -53,7 +53,7 @@ class Scoring:
 
         NumPy takes about as long for thirty rows as for one, and no request waits for a timer.
         But the turn costs as much as a score, so after a wait that found no company, the next
-        few requests do not wait.
+        few requests do not wait, unless there is a commit to share.
         """
         key = live, query = self._service.live(), parse_query(scope["query_string"])
         transaction = live.parser.parse(body)
@@ -65,7 +65,8 @@ class Scoring:
             self._alone -= 1
         else:
             await asyncio.sleep(0)
-            self._alone = ALONE if len(group.transactions) == 1 else 0
+            if len(group.transactions) == 1 and not self._service.recorder:
+                self._alone = ALONE
 
         if self._open.get(key) is group:
             del self._open[key]

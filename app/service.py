@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import logging
+import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -91,6 +92,8 @@ class Service:
         sweep = asyncio.create_task(self.bodies.sweep())
         # A full collection would otherwise walk every imported module, while requests wait.
         gc.freeze()
+        # The loop gets the interpreter back from a thread that loads a model after this long.
+        sys.setswitchinterval(0.0005)
         try:
             yield
         finally:

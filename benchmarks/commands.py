@@ -85,16 +85,14 @@ def commands(bench: Bench) -> list[Table]:
                 "score": ([GAUSSIAN, file, "--out", out], [file, bench.qda, out]),
             }[name]
             contenders = {"ours": partial(run, FRAUDSCORE, name, *ours)}
-            contenders |= {
-                engine: partial(run, *script, name, *theirs, ENGINE=engine)
-                for engine in ("c", "pyarrow")
-            }
-            results = alternate(contenders, 1 if file.stat().st_size > 1e9 else 3)
-            ratios = ", ".join(
-                ratio(_times(results[e]), _times(results["ours"])) for e in ("c", "pyarrow")
-            )
+            is_largest = file.stat().st_size > 1e9
+            engines = ("c",) if is_largest else ("c", "pyarrow")
+            contenders |= {e: partial(run, *script, name, *theirs, ENGINE=e) for e in engines}
+            results = alternate(contenders, 1 if is_largest else 3)
+            ratios = ", ".join(ratio(_times(results[e]), _times(results["ours"])) for e in engines)
             label = rows.replace("as given", "".join(file.suffixes))
-            table.append([f"`{name}`", label, *map(_cell, results.values()), ratios])
+            cells = [*map(_cell, results.values()), *["not run"] * is_largest]
+            table.append([f"`{name}`", label, *cells, ratios])
     for path in (out, files["2,848,070"]):
         path.unlink()
 

@@ -13,7 +13,7 @@ from benchmarks.load import Figures, Load, encoded, objects
 from benchmarks.servers import INFER, RECIPES, Running, tensor
 from tests.support import ROOT
 
-ROUNDS, SECONDS = 7, 1
+ROUNDS, SECONDS = 5, 1
 
 
 @contextmanager

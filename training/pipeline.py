@@ -91,10 +91,13 @@ def fit(data: Dataset, first: Ints, options: Options, progress: Progress) -> Tra
     metadata = Metadata(
         data.features, block, review, curve, method, validation, fill, options.credit
     )
-    reference = _reference(x, y, scores, fraud_rate, options.seed)
-    return Trained(
-        Model(metadata, classes.whole.gaussian(shrinkages[best]), trees, reference), scores
-    )
+    gaussian = classes.whole.gaussian(shrinkages[best])
+    # Trees flatter their own training rows, so their reference is out of fold. A Gaussian hardly
+    # does, while its folds' scores differ by more than legitimate rows do: that would be drift.
+    rows = _typical_rows(y, fraud_rate, options.seed)
+    typical = scores[rows] if trees else gaussian.score(x[rows])
+    reference = Reference.of(np.column_stack([x[rows], typical]))
+    return Trained(Model(metadata, gaussian, trees, reference), scores)
 
 
 def _later(data: Dataset, first: Ints, options: Options, progress: Progress) -> dict[str, Any]:
@@ -151,9 +154,8 @@ def _notes(ranking: Ranking, options: Options) -> list[str]:
     return notes
 
 
-def _reference(x: Floats, y: Flags, scores: Floats, fraud_rate: float, seed: int) -> Reference:
-    """Histograms of rows drawn at the real fraud rate."""
+def _typical_rows(y: Flags, fraud_rate: float, seed: int) -> Ints:
+    """Rows drawn at the real fraud rate."""
     random, frauds = np.random.default_rng(seed), round(REFERENCE_ROWS * fraud_rate)
     sizes = ((y, frauds), (~y, REFERENCE_ROWS - frauds))
-    rows = np.concatenate([random.choice(np.flatnonzero(side), size) for side, size in sizes])
-    return Reference.of(np.column_stack([x[rows], scores[rows]]))
+    return np.concatenate([random.choice(np.flatnonzero(side), size) for side, size in sizes])

@@ -116,6 +116,13 @@ def test_the_real_fraud_rate_reweights_probability_and_precision():
     )
 
 
+def test_held_out_rows_show_no_drift():
+    data, held = sample(), np.arange(5000) % 3 == 0
+    model = trained(replace(data, x=data.x[~held], y=data.y[~held]), shrinkage=0.99)
+    columns = np.column_stack([data.x[held], model.log2_ratio(data.x[held])])
+    assert model.reference.drift(columns).max() < 0.05
+
+
 def test_features_that_say_nothing_give_the_fraud_rate():
     data = replace(made_up(), x=np.random.default_rng(9).normal(size=(2000, 4)))
     assert np.median(trained(data).score(data.x).probability) == pytest.approx(0.05, abs=0.01)
