@@ -82,6 +82,8 @@ class InferenceResponse(Struct):
 
 
 _REQUEST = msgspec.json.Decoder(InferenceRequest)
+# For the event loop alone. It keeps its buffers, which take as long to get anew as to fill.
+_PARSER = simdjson.Parser() if simdjson else None
 
 
 def decode(
@@ -154,7 +156,7 @@ def encode(
 
 def _in_bulk(text: bytes) -> tuple[InferenceRequest, Floats] | None:
     """A large, faultless tensor, parsed straight into an array in under half the time."""
-    if simdjson is None or len(text) < 2**14:
+    if _PARSER is None or len(text) < 2**14:
         return None
 
     def plain(fields: Any, **others: Any) -> dict[str, Any]:
@@ -167,7 +169,7 @@ def _in_bulk(text: bytes) -> tuple[InferenceRequest, Floats] | None:
         }
 
     with suppress(ValueError, TypeError, LookupError, AttributeError, RuntimeError):
-        document: Any = simdjson.Parser().parse(text)
+        document: Any = _PARSER.parse(text)
         (tensor,) = document["inputs"]
         request = msgspec.convert(
             plain(document, inputs=[plain(tensor, data=[])]), InferenceRequest

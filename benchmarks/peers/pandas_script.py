@@ -14,7 +14,7 @@ frame = pd.read_csv(data, engine=os.environ.get("ENGINE", "c"))
 x, y = frame[[f"V{i}" for i in range(1, 29)]].to_numpy(), frame["Class"].to_numpy()
 
 if command == "train":
-    joblib.dump(QuadraticDiscriminantAnalysis(priors=[0.5, 0.5]).fit(x, y), model_path)
+    joblib.dump(QuadraticDiscriminantAnalysis(priors=[0.5, 0.5], tol=1e-12).fit(x, y), model_path)
     sys.exit()
 
 ratio = joblib.load(model_path).decision_function(x) / np.log(2)
