@@ -32,8 +32,11 @@ class Access:
             if (secret := getattr(settings, name)) is not None
         }
 
+    def is_open(self, rule: Rule) -> bool:
+        return rule.open_unless_set and rule.secrets[0] not in self._secrets
+
     def check(self, rule: Rule, scope: Scope) -> None:
-        if rule.open_unless_set and rule.secrets[0] not in self._secrets:
+        if self.is_open(rule):
             return
         held = self.held(scope)
         if not held.isdisjoint(rule.secrets):

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -11,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from app import admin, console, feedback, inference_protocol, openapi, problems, status
 from app.endpoint import Endpoint
-from app.scoring import Scoring, encode
+from app.scoring import Scoring
 from app.service import Service
 from app.settings import Settings
 from fraudscore import FraudscoreError, __version__
@@ -72,4 +73,4 @@ async def _answer_error(request: Request, error: Exception) -> Response:
     error = problems.as_http(error)
     path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
     status_code, body = problems.answer(path, error)
-    return Response(encode(body), status_code, error.headers, "application/json")
+    return Response(msgspec.json.encode(body), status_code, error.headers, "application/json")

@@ -20,22 +20,20 @@ class Bodies:
 
     async def read(self, scope: Scope, receive: Receive) -> bytes:
         for name, value in scope["headers"]:
-            if name == b"content-length" and int(value) > MAX_BYTES:
+            if name == b"content-length" and len(value) > 7 and int(value) > MAX_BYTES:
                 raise _too_large()
         task = asyncio.current_task(self._loop)
         self._started[task] = time.monotonic()
         parts, size = [], 0
         try:
-            while True:
-                message = await receive()
-                if message["type"] != "http.request":
-                    raise HTTPException(400, "the client left before the body was complete")
-                parts.append(message.get("body", b""))
-                size += len(parts[-1])
-                if size > MAX_BYTES:
+            while (message := await receive())["type"] == "http.request":
+                part: bytes = message.get("body", b"")
+                if (size := size + len(part)) > MAX_BYTES:
                     raise _too_large()
                 if not message.get("more_body"):
-                    return b"".join(parts)
+                    return b"".join([*parts, part]) if parts else part
+                parts.append(part)
+            raise HTTPException(400, "the client left before the body was complete")
         except asyncio.CancelledError:
             if task is None or task in self._started or task.uncancel():
                 raise  # Not the sweep's doing.

@@ -18,7 +18,8 @@ from app.transactions import NUMBER
 from fraudscore.names import listing
 
 Headers = tuple[tuple[bytes, bytes], ...]
-Handler = Callable[[Scope, bytes], Awaitable[tuple[bytes, Headers]]]
+Reply = tuple[int, Headers, bytes]  # The status, the headers and the body.
+Handler = Callable[[Scope, bytes], Awaitable[Reply]]
 
 JSON: Headers = ((b"content-type", b"application/json"),)
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
@@ -29,27 +30,28 @@ class Endpoint:
 
     def __init__(self, service: Service, route: str, handler: Handler) -> None:
         self._service, self._route, self._handler = service, route, handler
+        self._is_guarded = not service.access.is_open(access.SCORE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, service, status = perf_counter_ns(), self._service, 200
+        started, service = perf_counter_ns(), self._service
         try:
-            service.access.check(access.SCORE, scope)
-            body, headers = await self._handler(scope, await service.bodies.read(scope, receive))
+            if self._is_guarded:
+                service.access.check(access.SCORE, scope)
+            body = await service.bodies.read(scope, receive)
+            status, headers, body = await self._handler(scope, body)
         except HTTPException as error:
-            status, problem = problems.answer(self._route, error)
-            body = msgspec.json.encode(problem)
-            headers = (
-                *JSON,
-                *((k.lower().encode(), v.encode()) for k, v in (error.headers or {}).items()),
-            )
-            error.__traceback__ = (
-                None  # It holds the body, in a cycle that is slow to be collected.
-            )
+            status, headers, body = error_reply(self._route, error)
         # Counted first, so that whoever has the answer finds it in the metrics.
         service.metrics.request(self._route, status, perf_counter_ns() - started)
         length = (b"content-length", b"%d" % len(body))
         await send({"type": "http.response.start", "status": status, "headers": [*headers, length]})
         await send({"type": "http.response.body", "body": body})
+
+
+def error_reply(path: str, error: HTTPException) -> Reply:
+    status, problem = problems.answer(path, error)
+    extra = ((k.lower().encode(), v.encode()) for k, v in (error.headers or {}).items())
+    return status, (*JSON, *extra), msgspec.json.encode(problem)
 
 
 class Query(NamedTuple):

@@ -12,10 +12,9 @@ from starlette.types import Scope
 from app import access, tensors
 from app.answers import Scored
 from app.dependencies import TheService, needs
-from app.endpoint import Headers, parse_query
+from app.endpoint import Reply, parse_query
 from app.live import Live
-from app.problems import InvalidError
-from app.scoring import refusal
+from app.problems import InvalidError, refusal
 from app.service import Service
 from fraudscore import __version__
 from fraudscore.errors import RowError
@@ -38,7 +37,7 @@ def _live(service: Service, scope: Scope) -> Live:
     return live
 
 
-async def infer(service: Service, scope: Scope, body: bytes) -> tuple[bytes, Headers]:
+async def infer(service: Service, scope: Scope, body: bytes) -> Reply:
     live, query = _live(service, scope), parse_query(scope["query_string"])
     if query.explain:
         raise InvalidError(
@@ -70,9 +69,7 @@ async def infer(service: Service, scope: Scope, body: bytes) -> tuple[bytes, Hea
             )
         except RowError as error:
             raise refusal(error).in_row(start + error.row) from None
-    await service.log(parts)
-    for part in parts:
-        service.count(part)
+    await service.record(parts)
 
     # The kserve client drops `model_version`, and keeps `parameters`.
     parameters: dict[str, Any] = {"model_version": live.model.version, "threshold": threshold}

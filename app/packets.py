@@ -1,58 +1,80 @@
-"""Sending an answer's head and body in one packet.
+"""An event loop whose connections send an answer's head and body in one packet.
 
-uvicorn writes them apart, and each write is a system call and a packet: together a quarter of a
-request's time. This uses uvicorn's `http` option, and otherwise only asyncio's own interfaces.
+uvicorn writes the two apart, and each write is a system call and a packet: together a fifth of a
+request's time. The loop is given to uvicorn's `loop` option, and uses only asyncio's interfaces.
 """
 
 import asyncio
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+import uvloop
+
+LARGE = 2**14  # Bytes that are never held, so that the transport's flow control sees them.
 
 
-class JoiningTransport:
-    """Holds writes back until the end of the loop's turn, and then sends all connections' at once.
+class Loop(uvloop.Loop):
+    async def create_server(
+        self, protocol_factory: Callable[[], asyncio.BaseProtocol], *args: Any, **options: Any
+    ) -> Any:
+        outbox = _Outbox(self)
+        return await super().create_server(
+            lambda: _Handover(protocol_factory(), outbox), *args, **options
+        )
 
-    The first answer of a turn leaves as soon as it is whole, so a lone request never waits.
-    """
 
-    _holders: ClassVar[list["JoiningTransport"]] = []  # Of this turn, for one call to flush.
+class _Outbox:
+    """The connections that have written in this turn of the loop. They send in one burst."""
 
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._held = transport, b""
-        self._soon = asyncio.get_running_loop().call_soon
-        self.is_closing = transport.is_closing
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self.holders: list[_Joining] = []
+        self.is_quiet = True  # The last burst was of one answer.
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+    def flush(self) -> None:
+        holders, self.holders = self.holders, []
+        self.is_quiet = len(holders) == 1
+        for holder in holders:
+            holder.flush()
 
-    def write(self, data: bytes) -> None:
-        holders, is_second = self._holders, self._held
-        self._held += data
-        if not is_second:
-            if not holders:
-                self._soon(self._flush_all)
-            holders.append(self)
-        elif len(holders) == 1 or len(self._held) > 2**14:  # Large ones need the flow control.
-            self._flush()
 
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
+class _Joining(asyncio.Transport):
+    """Holds writes until the turn ends. In quiet times an answer leaves as soon as it is whole."""
 
-    def _flush(self) -> None:
+    def __init__(self, transport: asyncio.Transport, outbox: _Outbox) -> None:
+        self._transport, self._outbox, self._held = transport, outbox, b""
+        # `__getattr__` would do this too, but it slows down every attribute of the class.
+        for name in ("get_extra_info", "is_closing", "pause_reading", "resume_reading", "abort"):
+            setattr(self, name, getattr(transport, name))
+
+    def write(self, data: Any) -> None:
+        outbox = self._outbox
+        if self._held:
+            self._held += data
+            if outbox.is_quiet or len(self._held) > LARGE:
+                self.flush()
+        else:
+            self._held = data
+            if not outbox.holders:
+                outbox.loop.call_soon(outbox.flush)
+            outbox.holders.append(self)
+
+    def flush(self) -> None:
         held, self._held = self._held, b""
         if held and not self.is_closing():
             self._transport.write(held)
 
-    def _flush_all(self) -> None:
-        holders = self._holders.copy()
-        self._holders.clear()
-        for holder in holders:
-            holder._flush()
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
 
 
-class Protocol(HttpToolsProtocol):
+class _Handover(asyncio.Protocol):
+    """Gives a new connection to the server's protocol, with the transport wrapped."""
+
+    def __init__(self, protocol: asyncio.BaseProtocol, outbox: _Outbox) -> None:
+        self._protocol, self._outbox = protocol, outbox
+
     def connection_made(self, transport: Any) -> None:
-        joining: Any = JoiningTransport(transport)
-        super().connection_made(joining)
+        transport.set_protocol(self._protocol)
+        self._protocol.connection_made(_Joining(transport, self._outbox))

@@ -5,7 +5,13 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 
-from fraudscore.errors import DatabaseError, FraudscoreError, RefusedError, UnknownVersionError
+from fraudscore.errors import (
+    DatabaseError,
+    FraudscoreError,
+    RefusedError,
+    RowError,
+    UnknownVersionError,
+)
 
 Location = Sequence[str | int]
 _STATUS = {UnknownVersionError: 404, RefusedError: 409, DatabaseError: 503}
@@ -22,6 +28,10 @@ class InvalidError(HTTPException):
         return InvalidError(
             ["body", row, *self.location[1:]], f"row {row}: {self.message}", self.kind
         )
+
+
+def refusal(error: RowError) -> InvalidError:
+    return InvalidError(["body", error.feature], f"{error.feature} {error.problem}")
 
 
 def as_http(error: Exception) -> HTTPException:

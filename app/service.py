@@ -52,12 +52,11 @@ class Service:
             raise HTTPException(503, "no model is loaded yet")
         return live
 
-    def count(self, scored: Scored) -> None:
-        for place, n in enumerate(np.bincount(scored.decisions).tolist(), FIRST_DECISION):
-            self.metrics.counts[place] += n
-
-    async def log(self, parts: Sequence[Scored]) -> None:
-        """Commit the parts of one request together, and note in each whether that was done."""
+    async def record(self, parts: Sequence[Scored]) -> None:
+        """Count the decisions. With a log, commit them together and note whether that was done."""
+        for part in parts:
+            for place, n in enumerate(np.bincount(part.decisions).tolist(), FIRST_DECISION):
+                self.metrics.counts[place] += n
         if not (recorder := self.recorder) or not parts:
             return
         rows = []
@@ -92,6 +91,8 @@ class Service:
         sweep = asyncio.create_task(self.bodies.sweep())
         # A full collection would otherwise walk every imported module, while requests wait.
         gc.freeze()
+        # Requests in flight hold more objects than the default of 700, and none is garbage.
+        gc.set_threshold(20_000)
         # The loop gets the interpreter back from a thread that loads a model after this long.
         sys.setswitchinterval(0.0005)
         try:

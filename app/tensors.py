@@ -13,7 +13,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, field
 from numpy.typing import NDArray
 from starlette.exceptions import HTTPException
 
-from app.endpoint import JSON, Headers
+from app.endpoint import JSON, Reply
 from app.problems import InvalidError
 from app.transactions import BOM, MAX_ROWS, check_rows, malformed
 from fraudscore.arrays import Floats
@@ -130,7 +130,7 @@ def decode(
 
 def encode(
     request: InferenceRequest, response: InferenceResponse, columns: dict[str, NDArray[Any]]
-) -> tuple[bytes, Headers]:
+) -> Reply:
     """The response with the outputs that were asked for, each as JSON or as bytes after it."""
     all_binary = bool(request.parameters and request.parameters.binary_data_output)
     wanted = {
@@ -149,9 +149,9 @@ def encode(
         response.outputs.append(output)
     text = msgspec.json.encode(response)
     if not binary:
-        return text, JSON
+        return 200, JSON, text
     headers = ((b"content-type", b"application/octet-stream"), (HEADER_LENGTH, b"%d" % len(text)))
-    return b"".join([text, *binary]), headers
+    return 200, headers, b"".join([text, *binary])
 
 
 def _in_bulk(text: bytes) -> tuple[InferenceRequest, Floats] | None:

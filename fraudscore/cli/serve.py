@@ -41,8 +41,8 @@ def serve(arguments: Namespace) -> None:
             host=settings.host,
             port=settings.port,
             workers=settings.workers,
-            loop="uvloop",  # asyncio's own loop leaves TCP_NODELAY off under several workers.
-            http="app.packets:Protocol",
+            loop="app.packets:Loop",
+            http="httptools",
             ws="none",
             lifespan="on",
             access_log=False,
