@@ -1,5 +1,6 @@
 """The FastAPI application."""
 
+from collections.abc import Awaitable
 from functools import partial
 from typing import Any
 
@@ -53,11 +54,14 @@ class Application(FastAPI):
             self.add_exception_handler(kind, _answer_error)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") == "POST" and not self.user_middleware:
-            endpoint = self._short_cuts.get(scope["path"])
-            if endpoint is not None:
-                return await endpoint(scope, receive, send)
-        return await super().__call__(scope, receive, send)
+        await self.dispatch(scope, receive, send)
+
+    def dispatch(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        """The same application with one coroutine fewer, for a server told that it is ASGI 3."""
+        endpoint = self._short_cuts.get(scope.get("path", ""))
+        if endpoint and scope.get("method") == "POST" and not self.user_middleware:
+            return endpoint.__call__(scope, receive, send)
+        return super().__call__(scope, receive, send)
 
     def openapi(self) -> dict[str, Any]:
         live = self.state.service.watcher.live

@@ -15,16 +15,18 @@ class Bodies:
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self._started: dict[Any, float] = {}  # By reading task.
+        self._started: dict[Any, int] = {}  # By reading task.
         self._loop: asyncio.AbstractEventLoop | None = None  # To look it up is a system call.
 
-    async def read(self, scope: Scope, receive: Receive) -> bytes:
+    async def read(self, scope: Scope, receive: Receive, started: int) -> bytes:
+        """`started` is when the request began, by `perf_counter_ns`."""
         for name, value in scope["headers"]:
             if name == b"content-length" and len(value) > 7 and int(value) > MAX_BYTES:
                 raise _too_large()
         task = asyncio.current_task(self._loop)
-        self._started[task] = time.monotonic()
-        parts, size = [], 0
+        self._started[task] = started
+        parts: list[bytes] = []
+        size = 0
         try:
             while (message := await receive())["type"] == "http.request":
                 part: bytes = message.get("body", b"")
@@ -46,7 +48,7 @@ class Bodies:
         self._loop = asyncio.get_running_loop()
         while True:
             await asyncio.sleep(min(self._timeout / 4, 1))
-            deadline = time.monotonic() - self._timeout
+            deadline = time.perf_counter_ns() - self._timeout * 1e9
             for task in [task for task, started in self._started.items() if started < deadline]:
                 del self._started[task]
                 task.cancel()

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from app import access, scoring
 from app.dependencies import Body, TheService, needs
 from app.endpoint import Query
+from app.problems import refusal
 from fraudscore.errors import RowError
 
 router = APIRouter(include_in_schema=False)
@@ -54,5 +55,5 @@ async def try_transaction(service: TheService, body: Body) -> Response:
     try:
         scored = scoring.score(live, [live.parser.parse(body)], Query(explain=True))
     except RowError as error:
-        raise scoring.refusal(error) from None
+        raise refusal(error) from None
     return Response(scoring.encode(scored.answers()[0]), media_type="application/json")

@@ -1,5 +1,6 @@
 """What the routes that go through FastAPI ask it for."""
 
+from time import perf_counter_ns
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -27,7 +28,7 @@ TheService = Annotated[Service, Depends(_service)]
 
 
 async def _body(request: Request, service: TheService) -> bytes:
-    return await service.bodies.read(request.scope, request.receive)
+    return await service.bodies.read(request.scope, request.receive, perf_counter_ns())
 
 
 # FastAPI's own body parameters are read before the token is checked, and without a limit.

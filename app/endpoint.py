@@ -37,7 +37,7 @@ class Endpoint:
         try:
             if self._is_guarded:
                 service.access.check(access.SCORE, scope)
-            body = await service.bodies.read(scope, receive)
+            body = await service.bodies.read(scope, receive, started)
             status, headers, body = await self._handler(scope, body)
         except HTTPException as error:
             status, headers, body = error_reply(self._route, error)

@@ -32,11 +32,16 @@ SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1
 # Places in the array. Only one thread at a time adds to any one of them.
 SWAPS, LOAD_FAILURES, LOGGED, UNLOGGED, FIRST_DECISION = range(5)
 _FIRST_ROUTE = FIRST_DECISION + len(DECISIONS)
-_STATUS = {status: place for place, status in enumerate(STATUSES)}
-_FIRST_BUCKET = len(STATUSES)
-_DURATION = _FIRST_BUCKET + len(SECONDS) + 1
-_ROUTE = {route: _FIRST_ROUTE + i * (_DURATION + 1) for i, route in enumerate(ROUTES)}
-_BYTES = 8 * (_FIRST_ROUTE + len(ROUTES) * (_DURATION + 1))
+# Then a row for each route and status: a count for each bucket of time, and the nanoseconds.
+_DURATION = len(SECONDS) + 1
+_ROWS = {
+    route: {
+        status: _FIRST_ROUTE + (i * len(STATUSES) + j) * (_DURATION + 1)
+        for j, status in enumerate(STATUSES)
+    }
+    for i, route in enumerate(ROUTES)
+}
+_BYTES = 8 * (_FIRST_ROUTE + len(ROUTES) * len(STATUSES) * (_DURATION + 1))
 _NANOSECONDS = [round(bound * 1e9) for bound in SECONDS]
 
 
@@ -54,9 +59,8 @@ class Metrics:
         self._directory = directory
 
     def request(self, route: str, status: int, nanoseconds: int) -> None:
-        counts, start = self.counts, _ROUTE[route]
-        counts[start + _STATUS[status]] += 1
-        counts[start + _FIRST_BUCKET + bisect_left(_NANOSECONDS, nanoseconds)] += 1
+        counts, start = self.counts, _ROWS[route][status]
+        counts[start + bisect_left(_NANOSECONDS, nanoseconds)] += 1
         counts[start + _DURATION] += nanoseconds
 
     def exposition(
@@ -86,12 +90,14 @@ def _counters(totals: list[int]) -> Iterator[Metric]:
     latency = HistogramMetricFamily(
         "fraudscore_request_duration_seconds", "Time to answer a scoring request.", labels=["route"]
     )
-    for route, start in _ROUTE.items():
-        for status, place in _STATUS.items():
-            requests.add_metric([route, str(status)], totals[start + place])
-        within = accumulate(totals[start + _FIRST_BUCKET : start + _DURATION])
-        buckets = list(zip([*(str(float(s)) for s in SECONDS), "+Inf"], within, strict=True))
-        latency.add_metric([route], buckets, totals[start + _DURATION] / 1e9)
+    for route, starts in _ROWS.items():
+        rows = np.array([totals[start : start + _DURATION + 1] for start in starts.values()])
+        for status, row in zip(starts, rows, strict=True):
+            requests.add_metric([route, str(status)], row[:_DURATION].sum())
+        *counts, nanoseconds = rows.sum(axis=0).tolist()
+        bounds = [*(str(float(s)) for s in SECONDS), "+Inf"]
+        buckets = list(zip(bounds, accumulate(counts), strict=True))
+        latency.add_metric([route], buckets, nanoseconds / 1e9)
     decisions = CounterMetricFamily(
         "fraudscore_decisions", "Transactions scored.", labels=["decision"]
     )

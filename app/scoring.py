@@ -21,7 +21,7 @@ SLICE = 250  # Rows of a batch handled before other requests get a turn.
 GATHER_SECONDS = 0.001  # A group that is still growing is closed after this long.
 ALONE = 7  # Requests scored at once, before one waits for company again.
 
-_encode = msgspec.json.Encoder().encode
+encode = msgspec.json.Encoder().encode
 _FLOAT = np.dtype("<f8")
 
 
@@ -74,7 +74,7 @@ class Scoring:
             try:
                 for row in rows[start : start + SLICE]:
                     transactions.append(parse(row))
-                parts.append(_score(live, transactions, query))
+                parts.append(score(live, transactions, query))
             except InvalidError as error:
                 raise error.in_row(start + len(transactions)) from None
             except RowError as error:
@@ -84,7 +84,7 @@ class Scoring:
         for part in parts:
             if query.explain:
                 await asyncio.sleep(0)
-            pieces.append(_encode(part.answers())[1:-1])
+            pieces.append(encode(part.answers())[1:-1])
         return 200, JSON, b"[%b]" % b",".join(pieces)
 
     async def _lone_reply(self, query: Query, body: bytes) -> Reply:
@@ -117,22 +117,22 @@ class Scoring:
             except HTTPException as error:
                 refused[place] = error_reply("/score", error)
         try:
-            parts = [_score(live, [*transactions.values()], query)] if transactions else []
+            parts = [score(live, [*transactions.values()], query)] if transactions else []
         except RowError:  # One by one, so that each request gets only its own fault.
             parts = []
             for place, transaction in transactions.items():
                 try:
-                    parts.append(_score(live, [transaction], query))
+                    parts.append(score(live, [transaction], query))
                 except RowError as error:
                     refused[place] = error_reply("/score", refusal(error))
         await self._service.record(parts)
-        replies = [(200, JSON, _encode(answer)) for part in parts for answer in part.answers()]
+        replies = [(200, JSON, encode(answer)) for part in parts for answer in part.answers()]
         for place in sorted(refused):
             replies.insert(place, refused[place])
         return replies
 
 
-def _score(live: Live, transactions: Sequence[Transaction], query: Query) -> Scored:
+def score(live: Live, transactions: Sequence[Transaction], query: Query) -> Scored:
     packed, ids, amounts = zip(*transactions, strict=True)
     x = np.ndarray((len(packed), len(packed[0]) // 8), _FLOAT, bytearray().join(packed))
     return Scored.of(live, x, ids, amounts, query.threshold, explain=query.explain)

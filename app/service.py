@@ -93,6 +93,9 @@ class Service:
         gc.freeze()
         # Requests in flight hold more objects than the default of 700, and none is garbage.
         gc.set_threshold(20_000)
+        # Once it has freed a block this large, glibc keeps twice as much for reuse. Otherwise it
+        # hands a batch's buffers back after each request, and faulting them in doubles the time.
+        bytes(8 * 2**20)
         # The loop gets the interpreter back from a thread that loads a model after this long.
         sys.setswitchinterval(0.0005)
         try:

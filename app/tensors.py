@@ -125,7 +125,8 @@ def decode(
     else:
         raise _invalid("the tensor needs either data, or binary_data_size and bytes after the JSON")
     with np.errstate(all="ignore"):  # What FP32 cannot hold becomes infinite, and is refused later.
-        return request, values.astype(kind, copy=False).astype(np.float64).reshape(rows, features)
+        x = values.astype(kind, copy=False).astype(np.float64, copy=False)
+    return request, x.reshape(rows, features)
 
 
 def encode(

@@ -24,7 +24,10 @@ class Gaussian:
     def score(self, x: Floats) -> Floats:
         """(n, d) rows to (n,) log2 ratios, or to (n, m) if the terms have a column for m models."""
         z = (x - self.centre).dot(self.axes)
-        scores: Floats = (z * z).dot(self.quadratic) + z.dot(self.linear) + self.base
+        scores: Floats = z.dot(self.linear)
+        z *= z
+        scores += z.dot(self.quadratic)
+        scores += self.base
         return scores
 
     def explain(self, x: Floats) -> tuple[float, Floats]:

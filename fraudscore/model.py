@@ -1,5 +1,6 @@
 """The model: a loaded artifact, immutable and safe to share between threads."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
@@ -136,8 +137,8 @@ class Model:
         return x if self.metadata.fill is None else np.where(np.isnan(x), self.metadata.fill, x)
 
     def _check(self, x: Floats, results: Floats) -> None:
-        finite = np.isfinite(results)
-        if np.count_nonzero(finite) == len(finite):
+        # The sum of squares settles the usual case in one call, but it can itself overflow.
+        if math.isfinite(results.dot(results)) or (finite := np.isfinite(results)).all():
             return
         row = int(finite.argmin())
         if np.isfinite(x[row]).all():

@@ -16,7 +16,7 @@ def worker() -> ASGIApp:
     sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
     from app.main import app
 
-    return app
+    return app.dispatch
 
 
 def serve(arguments: Namespace) -> None:
@@ -38,6 +38,7 @@ def serve(arguments: Namespace) -> None:
         uvicorn.run(
             f"{__name__}:worker",
             factory=True,
+            interface="asgi3",
             host=settings.host,
             port=settings.port,
             workers=settings.workers,
