@@ -1,4 +1,4 @@
-"""The compiled loop that scores rows against the tables of `leaf_tables`."""
+"""The compiled loops that fill the tables of `leaf_tables`, and score rows against them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -56,6 +56,14 @@ def _compiled(function: Callable[..., None]) -> Any:
         return numba.njit(function, nogil=True, cache=True)
     except RuntimeError:  # Nowhere to keep the cache, as on a read-only root.
         return numba.njit(function, nogil=True)
+
+
+@_compiled
+def rule_out(table: Ints, lowest: Ints, highest: Ints, word: Ints, mask: Ints) -> None:
+    """Clear each mask from its word, in the rows from its lowest to its highest."""
+    for i in range(len(mask)):
+        for row in range(lowest[i], highest[i] + 1):
+            table[row, word[i]] &= ~mask[i]
 
 
 @_compiled

@@ -10,69 +10,48 @@ was not taken, so that a large tree may span several words.
 import numpy as np
 
 from fraudscore.arrays import Floats, Ints
-from fraudscore.leaf_kernel import BITS, SLOTS, TILE, add_leaves
+from fraudscore.leaf_kernel import BITS, SLOTS, TILE, add_leaves, rule_out
 from fraudscore.trees import Trees
 
 
 class LeafTables:
-    def __init__(self, trees: Trees) -> None:
-        leaves = np.flatnonzero(trees.feature < 0)
-        word, bit = _place(trees.tree_of_node()[leaves])
-        tiles = int(word[-1]) // TILE + 1
-        leaf, split, child = _paths(trees, leaves)
+    """Built while the old model serves, so the work goes with the nodes, not with the paths."""
 
-        splits = np.flatnonzero(trees.feature >= 0)
-        used = np.unique(trees.feature[splits]).astype(np.int64)
-        edges, edge_of = [np.empty(0)], np.zeros(len(trees.value), np.int64)
-        first = np.zeros(len(used) + 1, np.int64)  # Each feature's first interval.
-        for j, feature in enumerate(used):
-            nodes = splits[trees.feature[splits] == feature]
-            distinct, rank = np.unique(trees.threshold[nodes], return_inverse=True)
-            edges += [distinct, np.array([np.inf])]  # Interval i ends at edge i.
-            edge_of[nodes] = first[j] + rank
-            first[j + 1] = first[j] + len(distinct) + 1
+    def __init__(self, trees: Trees) -> None:
+        splits, leaves = np.flatnonzero(trees.feature >= 0), np.flatnonzero(trees.feature < 0)
+        low, high, depth = _spans(trees)
+        tiles = (int(high.max()) - 1) // (TILE * BITS) + 1
+        used, first, edges, edge = _intervals(trees.feature[splits], trees.threshold[splits])
+
+        # The leaves under each child of each split, as a mask for each word that they lie in.
+        children = np.concatenate([trees.left[splits], trees.right[splits]])
+        which, word = _ranges(low[children] // BITS, (high[children] - 1) // BITS + 1)
+        start, stop = (np.clip(end[children][which] - word * BITS, 0, BITS) for end in (low, high))
+        is_left, edge, tile = which < len(splits), np.tile(edge, 2)[which], word // TILE
 
         # A tile has a row for each of its own edges, and one for each feature's last interval.
-        tile, edge = word[leaf] // TILE, edge_of[split]
-        kept = np.zeros((tiles, first[-1]), bool)
+        kept = np.zeros((tiles, len(edges)), bool)
         kept[tile, edge] = kept[:, first[1:] - 1] = True
-        row_of = (kept.cumsum() - kept.ravel()).reshape(kept.shape)
+        row_of = (kept.cumsum(dtype=np.uint32) - kept.ravel()).reshape(kept.shape)
 
-        # A left turn rules its leaf out above the edge; a right turn, at and below it.
-        is_left = trees.left[split] == child
-        above, below = np.zeros((2, kept.sum(), TILE), np.uint16)
-        cell = (row_of[tile, edge] + is_left) * TILE + word[leaf] % TILE
-        mask = (1 << bit[leaf]).astype(np.uint16)
-        np.bitwise_or.at(above.ravel(), cell[is_left], mask[is_left])
-        np.bitwise_or.at(below.ravel(), cell[~is_left], mask[~is_left])
-        for start, last in zip(
-            row_of[:, first[:-1]].flat, row_of[:, first[1:] - 1].flat, strict=True
-        ):
-            rows = slice(start, last + 1)
-            above[rows] = np.bitwise_or.accumulate(above[rows])
-            above[rows] |= np.bitwise_or.accumulate(below[rows][::-1])[::-1]
         # A bit that is no leaf stays set, harmlessly: where it is the lowest, its value is 0.
-        spare = np.empty(above.size + 32, np.uint16)  # Room to start the rows on a cache line.
-        table = spare[-spare.ctypes.data % 64 // 2 :][: above.size].reshape(above.shape)
-        np.invert(above, out=table)
+        size = np.count_nonzero(kept) * TILE
+        spare = np.full(size + 32, 2**BITS - 1, np.uint16)  # Room to start on a cache line.
+        table = spare[-spare.ctypes.data % 64 // 2 :][:size].reshape(-1, TILE)
+        # A left child is ruled out above the edge; a right one, at and below it.
+        feature = np.repeat(np.arange(len(used)), np.diff(first))[edge]
+        lowest = row_of[tile, np.where(is_left, edge, first[feature])] + is_left
+        highest = row_of[tile, np.where(is_left, first[feature + 1] - 1, edge)]
+        rule_out(table, lowest, highest, word % TILE, (1 << stop) - (1 << start))
 
-        slot = word * SLOTS + bit
-        value = np.zeros(tiles * TILE * SLOTS)
+        slot = low[leaves] // BITS * SLOTS + low[leaves] % BITS
+        value, steps = np.zeros(tiles * TILE * SLOTS), np.zeros(tiles * TILE * SLOTS + 1, np.uint32)
         slope, offset = trees.affine
-        value[slot] = trees.value[leaves] * slope
+        value[slot], steps[slot + 1] = trees.value[leaves] * slope, depth[leaves]
         value[:SLOTS] += offset  # Every row reads exactly one slot of the first word.
-        order = np.argsort(slot[leaf], kind="stable")
-        self._arrays = (
-            used,
-            first,
-            np.concatenate(edges),
-            row_of.astype(np.uint32),
-            table,
-            value,
-            np.searchsorted(slot[leaf][order], np.arange(len(value) + 1)).astype(np.uint32),
-            trees.feature[split][order].astype(np.uint16),
-            (trees.value[child] - trees.value[split])[order] * slope,
-        )
+        path_start = steps.cumsum(dtype=np.uint32)
+        features, changes = _paths(trees, leaves, path_start[slot], int(path_start[-1]))
+        self._arrays = (used, first, edges, row_of, table, value, path_start, features, changes)
 
     def run(self, x: Floats, explain: bool) -> tuple[Floats, Floats]:
         """(n,) scores, and (n, d) contributions if asked for."""
@@ -84,25 +63,55 @@ class LeafTables:
         return scores, contributions
 
 
-def _place(tree_of_leaf: Ints) -> tuple[Ints, Ints]:
-    """The word and bit of each leaf. No two trees share a word."""
-    counts = np.bincount(tree_of_leaf)
-    words = -(-counts // BITS)
-    rank = np.arange(len(tree_of_leaf)) - (counts.cumsum() - counts)[tree_of_leaf]
-    return (words.cumsum() - words)[tree_of_leaf] + rank // BITS, rank % BITS
+def _spans(trees: Trees) -> tuple[Ints, Ints, Ints]:
+    """Each node's first bit, the bit after its last, and its depth. No two trees share a word."""
+    levels, nodes = [], trees.roots
+    while len(splits := nodes[trees.feature[nodes] >= 0]):
+        levels.append((splits, trees.left[splits], trees.right[splits]))
+        nodes = np.concatenate(levels[-1][1:])
+    count = np.ones(len(trees.value), np.int64)
+    low, depth = np.zeros((2, len(count)), np.int64)
+    for splits, left, right in reversed(levels):
+        count[splits] = count[left] + count[right]
+    words = -(-count[trees.roots] // BITS)
+    low[trees.roots] = (words.cumsum() - words) * BITS
+    for level, (splits, left, right) in enumerate(levels, 1):
+        low[left], low[right] = low[splits], low[splits] + count[left]
+        depth[left] = depth[right] = level
+    return low, low + count, depth
 
 
-def _paths(trees: Trees, leaves: Ints) -> tuple[Ints, Ints, Ints]:
-    """Each step of each path from a root: the leaf's number, the split, and the child taken."""
+def _intervals(feature: Ints, threshold: Floats) -> tuple[Ints, Ints, Floats, Ints]:
+    """From the splits: the features used, each one's first interval, the upper edge of every
+    interval, and the interval that ends at each split's threshold."""
+    used = np.flatnonzero(np.bincount(feature))
+    features = np.concatenate([feature, used]).astype(np.uint16)
+    edges = np.concatenate([threshold, np.full(len(used), np.inf)])
+    order = np.argsort(edges)
+    order = order[np.argsort(features[order], kind="stable")]
+    # Each feature ends on infinity, so its neighbour's first edge is always a new one.
+    is_new = edges[order] != np.append(-np.inf, edges[order])[:-1]
+    interval = np.empty_like(order)
+    interval[order] = is_new.cumsum() - 1
+    first = np.append(0, interval[len(feature) :] + 1)
+    return used, first, edges[order][is_new], interval[: len(feature)]
+
+
+def _ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """For each number of each range: which range, and the number."""
+    which = np.repeat(np.arange(len(starts)), stops - starts)
+    return which, np.arange(len(which)) + (stops - (stops - starts).cumsum())[which]
+
+
+def _paths(trees: Trees, leaves: Ints, at: Ints, size: int) -> tuple[Ints, Floats]:
+    """The feature and the change in score at each step above each leaf, laid out from `at`."""
     splits = np.flatnonzero(trees.feature >= 0)
     parent = np.full(len(trees.value), -1)
     parent[trees.left[splits]] = parent[trees.right[splits]] = splits
-    steps = []
-    leaf, node = np.arange(len(leaves)), leaves
-    while len(node):
-        below_root = parent[node] >= 0
-        leaf, node = leaf[below_root], node[below_root]
-        steps.append(np.stack([leaf, parent[node], node]))
-        node = parent[node]
-    leaf, split, child = np.concatenate(steps, axis=1)
-    return leaf, split, child
+    child, nodes = np.empty(size, np.int64), leaves
+    while (below_root := parent[nodes] >= 0).any():
+        nodes, at = nodes[below_root], at[below_root]
+        child[at] = nodes
+        nodes, at = parent[nodes], at + 1
+    change = (trees.value - trees.value[parent]) * trees.affine[0]
+    return trees.feature[parent].astype(np.uint16)[child], change[child]
