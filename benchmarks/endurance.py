@@ -40,7 +40,8 @@ class Rig:
         version, when = self.store.promote(next(self._next)).version, time.time()
         self.swaps += 1
         time.sleep(0.3)
-        wait_for(lambda: self.server.metric("model_swaps_total") == self._workers * self.swaps)
+        # From the log, because scraping /metrics would add load that a run without swaps lacks.
+        wait_for(lambda: self.server.log.count("Now serving") == self._workers * self.swaps)
         return version, when
 
     def usage(self) -> tuple[float, int, int]:
