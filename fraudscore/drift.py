@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fraudscore.arrays import Floats
+from fraudscore.arrays import Floats, Ints
 
 EDGES = 9
 BINS = 2 * EDGES + 1
@@ -27,13 +27,14 @@ class Reference:
     @classmethod
     def of(cls, columns: Floats) -> Self:
         """From (n, d + 1) rows that are mixed as real traffic is."""
-        edges = np.quantile(columns, np.arange(1, EDGES + 1) / (EDGES + 1), axis=0).T
-        return cls(edges, _shares(edges, columns))
+        ordered = _ordered(columns)
+        edges = np.quantile(ordered, np.arange(1, EDGES + 1) / (EDGES + 1), axis=1).T
+        return cls(edges, _shares(edges, ordered))
 
     def drift(self, columns: Floats) -> Floats:
         """The population stability index of each of the (n, d + 1) columns."""
         floor = 0.001  # An empty bin would make the index infinite.
-        now, then = _shares(self.edges, columns) + floor, self.shares + floor
+        now, then = _shares(self.edges, _ordered(columns)) + floor, self.shares + floor
         index: Floats = ((now - then) * np.log(now / then)).sum(axis=1)
         return index
 
@@ -42,11 +43,15 @@ class Reference:
         return shapes == ((d + 1, EDGES), (d + 1, BINS)) and bool((self.shares >= 0).all())
 
 
-def _shares(edges: Floats, columns: Floats) -> Floats:
-    counts = [
-        np.bincount(
-            at.searchsorted(column, "left") + at.searchsorted(column, "right"), minlength=BINS
-        )
-        for at, column in zip(edges, columns.T, strict=True)
-    ]
-    return np.array(counts) / len(columns)
+def level_counts(ordered: Floats, edges: Floats) -> Ints:
+    """How many of the ascending values lie below the first edge, on it, below the next, and so on."""
+    cuts = [ordered.searchsorted(edges, "left"), ordered.searchsorted(edges, "right")]
+    return np.diff(np.sort(cuts, axis=None), prepend=0, append=len(ordered))
+
+
+def _ordered(columns: Floats) -> Floats:
+    return np.sort(np.ascontiguousarray(columns.T))
+
+
+def _shares(edges: Floats, ordered: Floats) -> Floats:
+    return np.array(list(map(level_counts, ordered, edges))) / ordered.shape[1]

@@ -82,10 +82,10 @@ def read(
         require(table, features, " Name your own columns with --features A,B or --features all.")
         require(table, [label], " Name the label column with --label.")
     tasks = (delayed(_read)(table, features, label, blanks, amounts) for table in tables)
-    parts = [part for parts in Parallel(n_jobs=-1, prefer="threads")(tasks) for part in parts]
-    if not parts:
+    parts = Parallel(n_jobs=-1 if tables[1:] else 1, prefer="threads")(tasks)
+    x, y, amount = map(np.concatenate, zip(*parts, strict=True)) if tables[1:] else parts[0]
+    if not len(y):
         raise FraudscoreError(f"{tables[0].source} has a header but no rows")
-    x, y, amount = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     if y.all() or not y.any():
         raise FraudscoreError(
             f"one class only: all {len(y):,} rows have {label} = {int(y[0])}; "
@@ -96,21 +96,22 @@ def read(
 
 def _read(
     table: Table, features: Sequence[str], label: str, blanks: Sequence[str], amounts: bool
-) -> list[tuple[Floats, Flags, Floats]]:
-    parts = []
+) -> tuple[Floats, Flags, Floats]:
+    # These grow in place, where joining the chunks at the end would need the memory twice.
+    x, y, amount = bytearray(), bytearray(), bytearray()
     strict = [name for name in features if name not in blanks]
     with tqdm(desc="Reading", unit=" rows", unit_scale=True, disable=None, leave=False) as bar:
         for chunk in table.chunks(numeric=require(table, features)):
             if blanks and strict:
                 chunk.numbers(strict, blanks=False)
-            x = chunk.numbers(features, blanks=bool(blanks))
-            amount = np.empty(0)
+            x += chunk.numbers(features, blanks=bool(blanks)).data
             if amounts:
                 with suppress(FraudscoreError):  # No model needs them, so they stop nothing.
-                    amount = chunk.numbers(["Amount"], blanks=True)[:, 0]
-            parts.append((x, chunk.labels(label), amount))
-            bar.update(len(x))
-    return parts
+                    amount += chunk.numbers(["Amount"], blanks=True).data
+            y += chunk.labels(label).data
+            bar.update(len(chunk.frame))
+    rows = np.frombuffer(x).reshape(-1, len(features))
+    return rows, np.frombuffer(y, bool), np.frombuffer(amount)
 
 
 def _is_feature(name: str) -> bool:

@@ -1,9 +1,11 @@
 """Fitting the Gaussian: a mean and a full covariance for each class, in closed form."""
 
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -17,6 +19,8 @@ SHRINKAGES = (0.0, 0.3, 0.7, 0.9, 0.97, 0.99, 0.997, 0.999, 1.0)
 SINGULAR = 1e-12  # An eigenvalue this far below the largest is rounding error.
 SLICE = 4096  # Rows handled at a time, to stay in the cache.
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True, eq=False)
 class Moments:
@@ -26,11 +30,13 @@ class Moments:
 
     @classmethod
     def of(cls, rows: Floats) -> Self:
+        """`rows` are overwritten with their deviations."""
         # Measured from the first row, a constant column has no spread at all, not a rounding error.
-        deviations = rows - rows[0]
-        shift = np.ones(len(rows)) @ deviations / len(rows)
-        deviations -= shift
-        return cls(len(rows), rows[0] + shift, deviations.T @ deviations)
+        origin = rows[0].copy()
+        rows -= origin
+        shift = np.ones(len(rows)) @ rows / len(rows)
+        rows -= shift
+        return cls(len(rows), origin + shift, rows.T @ rows)
 
     @classmethod
     def pooled(cls, parts: Sequence[Self]) -> Self:
@@ -92,7 +98,14 @@ class Fit:
     def of(cls, x: Floats, y: Flags, fold: Ints) -> Self:
         """Each row is visited once: the moments of the folds are pooled in six ways."""
         unit = units(x)
-        parts = [[_moments(x, side & (fold == k), unit) for k in range(FOLDS)] for side in (~y, y)]
+
+        def moments(k: int) -> list[list[Moments]]:
+            return [
+                [Moments.of(x.take(rows, axis=0) / unit) for rows in _slices(side & (fold == k))]
+                for side in (~y, y)
+            ]
+
+        parts = list(zip(*_on_threads(moments, range(FOLDS)), strict=True))
 
         def classes(held_out: int | None) -> Classes:
             legitimate, fraud = (
@@ -105,21 +118,25 @@ class Fit:
 
     def out_of_fold(self, x: Floats, fold: Ints, shrinkages: Sequence[float]) -> Floats:
         """(len(shrinkages), n) scores, each by a model that did not see the row's fold."""
-        scores = np.empty((len(x), len(shrinkages)))
-        for k, classes in enumerate(self.without):
+        scores = np.empty((len(shrinkages), len(x)))
+
+        def score(k: int) -> None:
             # Every shrinkage has the same axes, so one pass over the rows scores them all.
+            classes = self.without[k]
             terms = [(g.quadratic, g.linear, g.base) for g in map(classes.gaussian, shrinkages)]
             stacked = Gaussian(
                 classes.centre, classes.axes, *map(np.column_stack, zip(*terms, strict=True))
             )
             for rows in _slices(fold == k):
-                scores[rows] = stacked.score(x[rows])
-        return scores.T
+                scores[:, rows] = stacked.score(x.take(rows, axis=0)).T
+
+        _on_threads(score, range(FOLDS))
+        return scores
 
 
 def best_shrinkage(scores: Floats, y: Flags, fraud_rate: float | None) -> int:
     """Which row of `scores` ranks best. A tie goes to the more shrunken, steadier model."""
-    merits = [round(Ranking.of(row, y, fraud_rate).merit(), 9) for row in scores]
+    merits = _on_threads(lambda row: round(Ranking.of(row, y, fraud_rate).merit(), 9), scores)
     return len(merits) - 1 - int(np.argmax(merits[::-1]))
 
 
@@ -139,8 +156,10 @@ def _slices(chosen: Flags) -> list[Ints]:
     return [rows[start : start + SLICE] for start in range(0, len(rows), SLICE)]
 
 
-def _moments(x: Floats, chosen: Flags, unit: Floats) -> list[Moments]:
-    return [Moments.of(x[rows] / unit) for rows in _slices(chosen)]
+def _on_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """For work that is too short, and shares too much memory, to hand to joblib's workers."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(function, items))
 
 
 def _whitening(legitimate: Floats, fraud: Floats) -> Floats:

@@ -3,13 +3,12 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 
 from fraudscore.arrays import Flags, Floats, Ints
-
-_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
+from fraudscore.drift import level_counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +30,15 @@ class Ranking:
 
     def levels(self, scores: Floats) -> Ints:
         """Level 2i + 1 is a score equal to step i; level 2i lies between it and the one below."""
-        levels: Ints = np.add(*(self.steps.searchsorted(scores, side) for side in _SIDES))
+        below = self.steps.searchsorted(scores)
+        levels: Ints = 2 * below + (self.steps.take(below, mode="clip") == scores)
         return levels
 
     @cached_property
     def areas(self) -> tuple[float, float]:
         """Average precision and ROC AUC."""
-
-        def counts(scores: Floats) -> Ints:
-            cuts: Any = [scores.searchsorted(self.steps, side) for side in _SIDES]
-            return np.diff(np.ravel(cuts, order="F"), prepend=0, append=len(scores))
-
-        return areas(counts(self.fraud), counts(self.legitimate), self.weight)
+        fraud, legitimate = (level_counts(s, self.steps) for s in (self.fraud, self.legitimate))
+        return areas(fraud, legitimate, self.weight)
 
     def threshold(self, fpr: float) -> float:
         """The lowest threshold that flags at most this share of the legitimate rows."""

@@ -1,10 +1,12 @@
 """Running a command, and turning what stops it into a message and an exit status."""
 
+import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module
+from pkgutil import resolve_name
+from typing import Any
 
 from fraudscore.cli.arguments import build_parser, redact
 from fraudscore.errors import FraudscoreError
@@ -18,11 +20,12 @@ _EXTRAS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
-    module, function = arguments.run.split(":")
+    # The commands spread their own work over the cores, where idle BLAS threads would spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
     # As an exception, SIGTERM lets a half-written output be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        getattr(import_module(f"fraudscore.cli.{module}"), function)(arguments)
+        _command(arguments.run)(arguments)
         sys.stdout.flush()
     except ModuleNotFoundError as error:
         if (extra := _EXTRAS.get(str(error.name).partition(".")[0])) is None:
@@ -45,6 +48,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def _command(name: str) -> Any:
+    """Modules are no garbage: searching them, now and at exit, is a sixth of a short command."""
+    gc.disable()
+    try:
+        return resolve_name(f"fraudscore.cli.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _fail(message: str) -> int:

@@ -6,7 +6,9 @@ cannot say on which line a fault is, so any other block goes to the standard lib
 
 import csv
 import io
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Collection, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import islice
 
@@ -18,6 +20,7 @@ from fraudscore.tables.chunks import Chunk, column_names
 from fraudscore.tables.sources import Source
 
 SEPARATORS = ",;\t"
+AHEAD = 3  # Blocks in memory at a time.
 
 
 class Delimited:
@@ -56,10 +59,12 @@ class Delimited:
     def chunks(self, numeric: Collection[str] = ()) -> Iterator[Chunk]:
         """Cells are text, except that those of `numeric` columns may already be numbers."""
         line, unfinished = self._header_lines + 1, b""
-        with closing(self.source.blocks(skip=self._header_bytes)) as blocks:
-            for block in blocks:
-                block, unfinished = unfinished + block, b""
-                if (frame := self._regular(block, numeric)) is not None:
+        with closing(self._parsed_ahead(numeric)) as blocks:
+            for block, frame in blocks:
+                if unfinished:  # The block began inside quotes, so its frame means nothing.
+                    block, unfinished = unfinished + block, b""
+                    frame = self._regular(block, numeric)
+                if frame is not None:
                     chunk = Chunk(self.source, frame, np.arange(line, line + len(frame)))
                     line += len(frame)
                 else:
@@ -68,6 +73,19 @@ class Delimited:
                     yield chunk
         if unfinished:
             raise FraudscoreError(f"{self.source}, line {line}: a quote is never closed")
+
+    def _parsed_ahead(
+        self, numeric: Collection[str]
+    ) -> Generator[tuple[bytes, pl.DataFrame | None], None, None]:
+        """Each block with its frame. The next few are parsed while the caller works on this one."""
+        blocks = self.source.blocks(skip=self._header_bytes)
+        with closing(blocks), ThreadPoolExecutor(AHEAD) as pool:
+            started = ((block, pool.submit(self._regular, block, numeric)) for block in blocks)
+            waiting = deque(islice(started, AHEAD))
+            while waiting:
+                block, frame = waiting.popleft()
+                yield block, frame.result()
+                waiting.extend(islice(started, 1))
 
     def _regular(self, block: bytes, numeric: Collection[str]) -> pl.DataFrame | None:
         def count(character: str) -> int:
