@@ -44,9 +44,10 @@ class Reference:
 
 
 def level_counts(ordered: Floats, edges: Floats) -> Ints:
-    """How many of the ascending values lie below the first edge, on it, below the next, and so on."""
+    """How many of the ascending values lie below the first edge, on it, before the next..."""
     cuts = [ordered.searchsorted(edges, "left"), ordered.searchsorted(edges, "right")]
-    return np.diff(np.sort(cuts, axis=None), prepend=0, append=len(ordered))
+    counts: Ints = np.diff(np.sort(np.concatenate([[0], *cuts, [len(ordered)]])))
+    return counts
 
 
 def _ordered(columns: Floats) -> Floats:
@@ -54,4 +55,5 @@ def _ordered(columns: Floats) -> Floats:
 
 
 def _shares(edges: Floats, ordered: Floats) -> Floats:
-    return np.array(list(map(level_counts, ordered, edges))) / ordered.shape[1]
+    shares: Floats = np.array(list(map(level_counts, ordered, edges))) / ordered.shape[1]
+    return shares
