@@ -5,7 +5,6 @@ from typing import Any
 from app.settings import Settings
 from app.transactions import Parser
 from fraudscore.model import Model
-from fraudscore.store import describe
 
 
 class Live:
@@ -23,7 +22,7 @@ class Live:
             f"{name}_source": "setting" if name in self._overrides else "artifact"
             for name in ("threshold", "review_threshold")
         }
-        return describe(self.model) | self._overrides | sources
+        return self.model.describe() | self._overrides | sources
 
 
 def overrides(settings: Settings) -> dict[str, float]:

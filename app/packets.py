@@ -11,6 +11,9 @@ from typing import Any
 import uvloop
 
 LARGE = 2**14  # Bytes that are never held, so that the transport's flow control sees them.
+_PASSED_ON = [
+    name for name in dir(asyncio.Transport) if not name.startswith(("_", "write", "close"))
+]
 
 
 class Loop(uvloop.Loop):
@@ -44,7 +47,7 @@ class _Joining(asyncio.Transport):
     def __init__(self, transport: asyncio.Transport, outbox: _Outbox) -> None:
         self._transport, self._outbox, self._held = transport, outbox, b""
         # `__getattr__` would do this too, but it slows down every attribute of the class.
-        for name in ("get_extra_info", "is_closing", "pause_reading", "resume_reading", "abort"):
+        for name in _PASSED_ON:
             setattr(self, name, getattr(transport, name))
 
     def write(self, data: Any) -> None:

@@ -193,9 +193,8 @@ def _from_json(data: list[Any], rows: int, features: int) -> Floats:
             f"shape [{rows}, {features}] takes {rows * features} values; found {len(data)}"
         )
     try:
-        return np.frombuffer(
-            struct.Struct(f"{len(data)}d").pack(*data)
-        )  # Thrice as fast as np.array.
+        # Thrice as fast as np.array.
+        return np.frombuffer(struct.Struct(f"{len(data)}d").pack(*data))
     except struct.error:
         if any(isinstance(value, list) for value in data):
             raise _invalid("data must be flat or nested, not a mixture") from None

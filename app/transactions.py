@@ -178,9 +178,8 @@ def malformed(text: bytes, error: Exception) -> InvalidError:
                 ["body", name], f"{name} must be a finite number, not {word[2].decode()}"
             )
             with suppress(ValueError, RecursionError):
-                if text.lstrip().startswith(
-                    b"["
-                ):  # Closed off here, the array ends at the bad row.
+                # Closed off here, an array ends at the bad row.
+                if text.lstrip().startswith(b"["):
                     return fault.in_row(len(_rows(text[: start + word.start(2)] + b"0}]")) - 1)
             return fault
     cause = str(error).removeprefix("JSON is malformed: ") if text else "it is empty"

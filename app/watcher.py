@@ -9,7 +9,7 @@ from pathlib import Path
 from app.live import Live, override_notes
 from app.metrics import LOAD_FAILURES, SWAPS, Metrics
 from app.settings import Settings
-from fraudscore import artifact, store
+from fraudscore import artifact, locations, store
 from fraudscore.errors import FraudscoreError
 from fraudscore.model import Model
 
@@ -36,9 +36,7 @@ class Watcher:
 
     def first_model(self, *, probe: bool = True) -> Model:
         """What to start with. Raises FraudscoreError if nothing is usable."""
-        path = self._settings.models
-        if path is None:
-            path = store.DEFAULT if store.Store(store.DEFAULT).exists() else store.pretrained()
+        path = self._settings.models or locations.default()
         self._file = path.absolute()
         if not path.is_dir():
             return artifact.read(self._file, probe=probe)

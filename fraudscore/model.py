@@ -1,8 +1,8 @@
 """The model: a loaded artifact, immutable and safe to share between threads."""
 
 import math
-from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -82,6 +82,49 @@ class Model:
     @property
     def review_threshold(self) -> float:
         return self.metadata.review_threshold
+
+    def describe(self) -> dict[str, Any]:
+        metadata = self.metadata
+        return {
+            "version": self.version,
+            "kind": self.kind,
+            "features": self.features,
+            "threshold": self.threshold,
+            "review_threshold": self.review_threshold,
+            "method": metadata.method,
+            "validation": metadata.validation,
+            "accepts_blanks": metadata.fill is not None,
+            "derived_from": metadata.derived_from,
+            "pretrained": metadata.credit is not None,
+            "credit": metadata.credit,
+        }
+
+    def with_thresholds(self, block: float | None, review: float | None) -> Self:
+        if block is None and review is None:
+            raise FraudscoreError("give a block threshold, a review threshold or both")
+        block = self.threshold if block is None else block
+        review = min(self.review_threshold, block) if review is None else review
+        if not (math.isfinite(block) and math.isfinite(review)):
+            raise FraudscoreError("a threshold must be a finite number")
+        if review > block:
+            raise FraudscoreError(
+                f"the review threshold, {review}, is above the block threshold, {block}"
+            )
+        # Figures measured at the old thresholds would be false of the new ones.
+        validation = {
+            name: {k: v for k, v in part.items() if k != "thresholds"}
+            if isinstance(part, dict)
+            else part
+            for name, part in self.metadata.validation.items()
+        }
+        metadata = msgspec.structs.replace(
+            self.metadata,
+            threshold=block,
+            review_threshold=review,
+            validation=validation,
+            derived_from=self.metadata.derived_from or self.version,
+        )
+        return replace(self, metadata=metadata)
 
     @np.errstate(all="ignore")
     def log2_ratio(self, rows: Any) -> Floats:

@@ -5,12 +5,11 @@ the pointer names it. Writers take turns through a lock that dies with its proce
 """
 
 import fcntl
-import math
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,6 @@ from fraudscore.model import Model
 from fraudscore.names import fold, listing
 from fraudscore.pointer import VERSION_PATTERN, Action, Pointer
 
-DEFAULT = Path("models")
 SUFFIX = ".safetensors"
 SHIPPED_SUFFIX = f".pretrained{SUFFIX}"  # Git, the wheel and the image take these files alone.
 _ARTIFACT_NAME = re.compile(rf"({VERSION_PATTERN})(\.pretrained)?\{SUFFIX}")
@@ -107,7 +105,7 @@ class Store:
         versions = []
         for version in sorted(set(self._files().values())):
             try:
-                entry = describe(self.load(version, probe=False))
+                entry = self.load(version, probe=False).describe()
             except FraudscoreError as damage:
                 entry = {"version": version, "error": str(damage)}
             versions.append(entry | {"live": version == pointer.live})
@@ -119,7 +117,7 @@ class Store:
         live = None
         with suppress(RefusedError):
             live = self.pointer().live
-        return describe(model) | {"live": model.version == live}
+        return model.describe() | {"live": model.version == live}
 
     def add(self, data: bytes) -> Model:
         """Keep an artifact. It becomes live only if nothing is."""
@@ -169,7 +167,7 @@ class Store:
         """Derive a version from the live one and promote it."""
         with self._writing():
             live = self.load(self.live_version())
-            data = artifact.encode(_with_thresholds(live, block, review))
+            data = artifact.encode(live.with_thresholds(block, review))
             model = artifact.decode(data)
             if (model.threshold, model.review_threshold) == (live.threshold, live.review_threshold):
                 return live
@@ -225,76 +223,3 @@ def check_features(model: Model, live: Sequence[str], remedy: str) -> None:
             f"{model.version} needs features that the live model does not ({listing(extra)}), so "
             f"every request without them would get a 422; once clients send them, {remedy}"
         )
-
-
-def describe(model: Model) -> dict[str, Any]:
-    metadata = model.metadata
-    return {
-        "version": model.version,
-        "kind": model.kind,
-        "features": model.features,
-        "threshold": model.threshold,
-        "review_threshold": model.review_threshold,
-        "method": metadata.method,
-        "validation": metadata.validation,
-        "accepts_blanks": metadata.fill is not None,
-        "derived_from": metadata.derived_from,
-        "pretrained": metadata.credit is not None,
-        "credit": metadata.credit,
-    }
-
-
-def directory(given: Path | None) -> Path:
-    """The store that a command means."""
-    path = given or Path(os.environ.get("FRAUDSCORE_MODELS") or DEFAULT)
-    if path.exists() and not path.is_dir():
-        raise FraudscoreError(f"{path} is a file; a store is a directory")
-    return path
-
-
-def open_model(name: str | os.PathLike[str], models: Path | None = None) -> Model:
-    """Load an artifact file, the live model of a store, or a version in the store `models`."""
-    path = Path(name)
-    if path.is_dir():
-        store = Store(path)
-        return store.load(store.live_version())
-    if not path.exists() and re.fullmatch(VERSION_PATTERN, path.name):
-        return Store(path.parent if len(path.parts) > 1 else directory(models)).load(path.name)
-    return artifact.read(path)
-
-
-def pretrained() -> Path:
-    """The Gaussian artifact inside the package or, in a checkout, beside it."""
-    package = Path(__file__).parent
-    for folder in (package / "pretrained", package.parent / "models"):
-        for path in folder.glob(f"gaussian-*{SHIPPED_SUFFIX}"):
-            return path
-    raise FraudscoreError("this installation has no pretrained model; give --models")
-
-
-def _with_thresholds(live: Model, block: float | None, review: float | None) -> Model:
-    if block is None and review is None:
-        raise FraudscoreError("give a block threshold, a review threshold or both")
-    block = live.threshold if block is None else block
-    review = min(live.review_threshold, block) if review is None else review
-    if not (math.isfinite(block) and math.isfinite(review)):
-        raise FraudscoreError("a threshold must be a finite number")
-    if review > block:
-        raise FraudscoreError(
-            f"the review threshold, {review}, is above the block threshold, {block}"
-        )
-    # Figures measured at the old thresholds would be false of the new ones.
-    validation = {
-        name: {k: v for k, v in part.items() if k != "thresholds"}
-        if isinstance(part, dict)
-        else part
-        for name, part in live.metadata.validation.items()
-    }
-    metadata = msgspec.structs.replace(
-        live.metadata,
-        threshold=block,
-        review_threshold=review,
-        validation=validation,
-        derived_from=live.metadata.derived_from or live.version,
-    )
-    return replace(live, metadata=metadata)

@@ -25,7 +25,7 @@ def threshold_table(heading: str, rows: Mapping[str, Mapping[str, Any]]) -> Tabl
 
 
 def model_summary(model: Mapping[str, Any]) -> list[Block]:
-    """For a model as `store.describe` gives it."""
+    """For a model as `Model.describe` gives it."""
     method, validation = model["method"], model["validation"]
     source = "as given" if validation["fraud_rate_given"] else "the data's own; see --fraud-rate"
     facts = [

@@ -6,8 +6,10 @@ import pytest
 from hypothesis import settings
 
 from fraudscore.cli.main import main
+from fraudscore.store import Store
 from tests.postgres import Postgres, find_pg_ctl
 from tests.support import Server
+from tests.versions import ARTIFACTS
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=150
@@ -61,6 +63,15 @@ def run(tmp_path, monkeypatch, capfd):
         return result
 
     return command
+
+
+@pytest.fixture
+def store(tmp_path):
+    """The default store of `run` and `serve`, with three versions of which the first is live."""
+    store = Store(tmp_path / "models")
+    for data in ARTIFACTS:
+        store.add(data)
+    return store
 
 
 @pytest.fixture

@@ -18,9 +18,8 @@ from training.dataset import Dataset
 from training.options import Options
 from training.ranking import Ranking
 
-PINNING_ALARMS = (
-    10  # With fewer false alarms to count, a threshold's rate is off by a third or more.
-)
+# With fewer false alarms to count, a threshold's rate is off by a third or more.
+PINNING_ALARMS = 10
 REFERENCE_ROWS = 20_000
 
 Progress = Callable[[str], None]
@@ -67,9 +66,8 @@ def fit(data: Dataset, first: Ints, options: Options, progress: Progress) -> Tra
     if options.method is None:
         curve = calibration.compressed(ranking, fraud_rate)
     else:
-        from training import (
-            ensemble_fit,
-        )  # Its libraries take longer to import than a Gaussian to fit.
+        # Imported here, because its libraries take longer to import than a Gaussian to fit.
+        from training import ensemble_fit
 
         validation["gaussian"] = ranking.figures({})
         ensemble = ensemble_fit.fit(x, y, fold, classes, data.features, options, progress)

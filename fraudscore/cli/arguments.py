@@ -1,20 +1,21 @@
 """The command line's grammar. It imports nothing heavy, so that --help is quick."""
 
 import argparse
-import math
 import os
 import re
 from collections.abc import Callable
-from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
 
 from fraudscore import __version__
+from fraudscore.cli import values
 from fraudscore.names import SETTLED_DAYS
 
 METHODS = ("guided", "easy-ensemble", "rusboost", "underbagging", "undersampling")
 _DATA = "CSV, TSV, Parquet or JSON Lines files (also .gz and .zip), or directories of them"
 _MODEL = "an artifact file, a store (its live model), or a version in the store"
+_OUT = ".csv, .tsv or .parquet (default: CSV on standard output)"
+_THRESHOLD = "block at this log2 ratio, not at the model's"
 _URL = "sqlite:///PATH or postgresql://..."
 
 
@@ -64,105 +65,67 @@ def _serve(parser: Parser) -> None:
         "Each option is also a variable, FRAUDSCORE_<OPTION>. The secrets are variables only: "
         "FRAUDSCORE_API_KEY, FRAUDSCORE_ADMIN_TOKEN and FRAUDSCORE_REVIEW_TOKEN."
     )
-    add = parser.add_argument
+    add = _options(parser)
     add(
-        "--models",
-        metavar="PATH",
-        type=_text,
-        help="a store or one artifact (default: ./models, else pretrained)",
+        "--models PATH", "a store or one artifact (default: ./models, else pretrained)", values.text
     )
-    add("--host", help="default: 127.0.0.1")
-    add("--port", type=int, help="default: 8000")
-    add("--workers", type=int, help="processes (default: 1)")
-    add(
-        "--threshold",
-        type=_finite,
-        metavar="X",
-        help="block at this log2 ratio, not at the model's",
-    )
-    add("--review-threshold", type=_finite, metavar="Y", help="review at this one")
-    add("--database", metavar="URL", type=_text, help=f"log decisions to {_URL}")
+    add("--host HOST", "default: 127.0.0.1")
+    add("--port PORT", "default: 8000", int)
+    add("--workers WORKERS", "processes (default: 1)", int)
+    add("--threshold X", _THRESHOLD, values.finite)
+    add("--review-threshold Y", "review at this one", values.finite)
+    add("--database URL", f"log decisions to {_URL}", values.text)
 
 
 def _train(parser: Parser) -> None:
-    add = parser.add_argument
+    add = _options(parser)
     _labelled_data(parser)
     place = parser.add_mutually_exclusive_group()
-    place.add_argument(
-        "--out", type=Path, metavar="FILE", help="write the artifact here, not to a store"
-    )
+    _options(place)("--out FILE", "write the artifact here, not to a store", Path)
     _store(place)
-    add("--promote", action="store_true", help="make it live (a store's first artifact always is)")
-    add("--features", type=_names, metavar="A,B,..|all", help="default: V1..V28")
-    add(
-        "--exclude",
-        type=_names,
-        action="extend",
-        default=[],
-        metavar="A,B,..",
-        help="columns to leave out",
-    )
-    add("--missing", choices=["median"], help="fill blanks, in training and in scoring")
-    add(
-        "--shrinkage",
-        type=_shrinkage,
-        default="auto",
-        metavar="S|auto",
-        help="0 is the textbook model",
-    )
-    add("--ensemble", action="store_true", help="add a tree ensemble, which then decides")
-    add("--method", choices=METHODS, help="of the ensemble (default: guided)")
-    add(
-        "--knn", type=_knn, metavar="K|auto|off", help="the ensemble's noise filter (default: auto)"
-    )
+    add("--promote", "make it live (a store's first artifact always is)")
+    add("--features A,B,..|all", "default: V1..V28", values.names)
+    add("--exclude A,B,..", "columns to leave out", values.names, action="extend", default=[])
+    add("--missing median", "fill blanks, in training and in scoring", choices=["median"])
+    add("--shrinkage S|auto", "0 is the textbook model", values.shrinkage, default="auto")
+    add("--ensemble", "add a tree ensemble, which then decides")
+    add(f"--method {'|'.join(METHODS)}", "of the ensemble (default: guided)", choices=METHODS)
+    add("--knn K|auto|off", "the ensemble's noise filter (default: auto)", values.knn)
     for name, default in (("block", 0.001), ("review", 0.01)):
         summary = f"share of legitimate rows at or above the {name} threshold (default: {default})"
-        add(f"--{name}-fpr", type=_share, metavar="RATE", help=summary)
-    add("--seed", type=_seed, default=0, help="default: 0")
-    add("--credit", help=argparse.SUPPRESS)  # Marks the models that ship with the package.
-    _scheduler(parser, "files, folds and members")
+        add(f"--{name}-fpr RATE", summary, values.share)
+    add("--seed SEED", "default: 0", values.seed, default=0)
+    add("--credit TEXT", argparse.SUPPRESS)  # Marks the models that ship with the package.
+    add("--scheduler ADDRESS", "spread files, folds and members over this Dask cluster")
 
 
 def _evaluate(parser: Parser) -> None:
+    add = _options(parser)
     parser.add_argument("model", metavar="MODEL", help=_MODEL)
     _labelled_data(parser)
-    parser.add_argument(
-        "--against", metavar="MODEL", help="compare with this model on the same rows"
-    )
-    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    add("--against MODEL", "compare with this model on the same rows")
+    add("--json", "print the figures as JSON")
     _store(parser)
 
 
 def _score(parser: Parser) -> None:
-    add = parser.add_argument
-    add("model", metavar="MODEL", help=_MODEL)
-    add("data", metavar="DATA", type=Path, nargs="+", help=_DATA)
-    _table_output(parser)
-    add(
-        "--threshold",
-        type=_finite,
-        metavar="X",
-        help="block at this log2 ratio, not at the model's",
-    )
-    add("--explain", action="store_true", help="add each feature's contribution")
+    add = _options(parser)
+    parser.add_argument("model", metavar="MODEL", help=_MODEL)
+    parser.add_argument("data", metavar="DATA", type=Path, nargs="+", help=_DATA)
+    add("--out FILE", _OUT, Path)
+    add("--threshold X", _THRESHOLD, values.finite)
+    add("--explain", "add each feature's contribution")
     _store(parser)
-    _scheduler(parser, "files")
+    add("--scheduler ADDRESS", "spread files over this Dask cluster")
 
 
 def _models(parser: Parser) -> None:
     def common(command: Parser, default: Any) -> None:
         place = command.add_mutually_exclusive_group()
-        place.add_argument(
-            "--models",
-            type=Path,
-            metavar="DIR",
-            default=default,
-            help="the store (default: ./models)",
-        )
-        place.add_argument(
-            "--url", default=default, help="a running service; needs FRAUDSCORE_ADMIN_TOKEN"
-        )
-        command.add_argument("--json", action="store_true", default=default, help="print JSON")
+        _store(place, default=default)
+        summary = "a running service; needs FRAUDSCORE_ADMIN_TOKEN"
+        _options(place)("--url URL", summary, default=default)
+        _options(command)("--json", "print JSON", default=default)
 
     def action(name: str, summary: str) -> Callable[..., Any]:
         command = actions.add_parser(name, help=summary, description=summary)
@@ -185,31 +148,21 @@ def _models(parser: Parser) -> None:
     add("--force", action="store_true", help=force)
     action("rollback", "go back to the version that was live before")
     add = action("threshold", "promote a copy of the live model with new thresholds")
-    add("--block", type=_finite, metavar="X")
-    add("--review", type=_finite, metavar="Y")
+    add("--block", type=values.finite, metavar="X")
+    add("--review", type=values.finite, metavar="Y")
 
 
 def _export(parser: Parser) -> None:
-    add = parser.add_argument
+    add = _options(parser)
     _database(parser)
-    _table_output(parser)
+    add("--out FILE", _OUT, Path)
     summary = f"after this long, no chargeback means legitimate (default: {SETTLED_DAYS:g})"
-    add("--settled", type=_days, default=SETTLED_DAYS, metavar="DAYS", help=summary)
-    add(
-        "--since",
-        type=_moment,
-        metavar="TIME",
-        help="ISO 8601, included; UTC unless it has an offset",
-    )
-    add(
-        "--label", default="Class", metavar="NAME", help="name of the label column (default: Class)"
-    )
-    add("--until", type=_moment, metavar="TIME", help="not included")
-    add(
-        "--blocked",
-        choices=["drop", "paid"],
-        help="what to do with blocked payments that have no outcome",
-    )
+    add("--settled DAYS", summary, values.days, default=SETTLED_DAYS)
+    add("--since TIME", "ISO 8601, included; UTC unless it has an offset", values.moment)
+    add("--until TIME", "not included", values.moment)
+    add("--label NAME", "name of the label column (default: Class)", default="Class")
+    summary = "what to do with blocked payments that have no outcome"
+    add("--blocked drop|paid", summary, choices=["drop", "paid"])
 
 
 def _outcomes(parser: Parser) -> None:
@@ -220,39 +173,20 @@ def _outcomes(parser: Parser) -> None:
 
 
 def _purge(parser: Parser) -> None:
-    parser.add_argument("--older-than", type=_days, required=True, metavar="DAYS")
+    parser.add_argument("--older-than", type=values.days, required=True, metavar="DAYS")
     _database(parser)
 
 
 def _labelled_data(parser: Parser) -> None:
-    add = parser.add_argument
-    add("data", metavar="DATA", type=Path, nargs="+", help=_DATA)
-    add(
-        "--label",
-        default="Class",
-        metavar="NAME",
-        help="the column that is 1 for a fraud (default: Class)",
-    )
-    add(
-        "--fraud-rate",
-        type=_share,
-        metavar="RATE",
-        help="the real share of frauds, if DATA is down-sampled",
-    )
-    add("--report", type=Path, metavar="FILE.html", help="also write a page with plots")
+    add = _options(parser)
+    parser.add_argument("data", metavar="DATA", type=Path, nargs="+", help=_DATA)
+    add("--label NAME", "the column that is 1 for a fraud (default: Class)", default="Class")
+    add("--fraud-rate RATE", "the real share of frauds, if DATA is down-sampled", values.share)
+    add("--report FILE.html", "also write a page with plots", Path)
 
 
-def _table_output(parser: Parser) -> None:
-    parser.add_argument(
-        "--out",
-        type=Path,
-        metavar="FILE",
-        help=".csv, .tsv or .parquet (default: CSV on standard output)",
-    )
-
-
-def _store(parser: Any) -> None:
-    parser.add_argument("--models", type=Path, metavar="DIR", help="the store (default: ./models)")
+def _store(parser: Any, **more: Any) -> None:
+    _options(parser)("--models DIR", "the store (default: ./models)", Path, **more)
 
 
 def _database(parser: Parser) -> None:
@@ -261,36 +195,12 @@ def _database(parser: Parser) -> None:
     parser.add_argument("--database", metavar="URL", default=url, required=not url, help=summary)
 
 
-def _scheduler(parser: Parser, work: str) -> None:
-    parser.add_argument(
-        "--scheduler", metavar="ADDRESS", help=f"spread {work} over this Dask cluster"
-    )
+def _options(parser: Any) -> Callable[..., None]:
+    """Adds options as the usage line writes them: `--out FILE` takes a value, `--json` none."""
 
+    def add(usage: str, summary: str, kind: Any = str, **more: Any) -> None:
+        name, _, metavar = usage.partition(" ")
+        form = {"metavar": metavar, "type": kind} if metavar else {"action": "store_true"}
+        parser.add_argument(name, help=summary, **form, **more)
 
-def _value(
-    expected: str, read: Callable[[str], Any], holds: Callable[[Any], Any], *words: str
-) -> Callable[[str], Any]:
-    def parse(text: str) -> Any:
-        if text in words:
-            return text
-        try:
-            if holds(value := read(text)):
-                return value
-        except ValueError:
-            pass
-        raise argparse.ArgumentTypeError(f"expected {expected}, found {text!r}")
-
-    return parse
-
-
-_text = _value("a value", str, bool)
-_finite = _value("a finite number", float, math.isfinite)
-_share = _value("a share between 0 and 1, such as 0.001", float, lambda v: 1e-12 <= v < 1)
-_shrinkage = _value("auto, or a number from 0 to 1", float, lambda v: 0 <= v <= 1, "auto")
-_knn = _value("auto, off, or a whole number from 1", int, lambda v: v >= 1, "auto", "off")
-_seed = _value("a whole number from 0", int, lambda v: 0 <= v < 2**63)
-_days = _value("a number of days, 0 or more", float, lambda v: 0 <= v < math.inf)
-_moment = _value(
-    "a date or time such as 2027-01-31 or 2027-01-31T12:00Z", datetime.fromisoformat, bool
-)
-_names = _value("names with commas between", lambda text: [n.strip() for n in text.split(",")], all)
+    return add

@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from fraudscore import store, text
+from fraudscore import locations, text
 from fraudscore.cli.main import note
 from fraudscore.files import check_outputs, replacing
 from fraudscore.names import fold
@@ -15,7 +15,7 @@ from training.summary import evaluation_summary
 
 def evaluate(arguments: Namespace) -> None:
     names = [arguments.model, *filter(None, [arguments.against])]
-    models = [store.open_model(name, arguments.models) for name in names]
+    models = [locations.open_model(name, arguments.models) for name in names]
     tables = open_tables(arguments.data)
     check_outputs([arguments.report], [*(table.source.path for table in tables), *map(Path, names)])
 

@@ -7,9 +7,10 @@ from typing import Any
 from fraudscore import artifact, text
 from fraudscore.cli.main import note
 from fraudscore.errors import FraudscoreError
+from fraudscore.locations import directory
 from fraudscore.model import Model
 from fraudscore.names import listing
-from fraudscore.store import Store, directory
+from fraudscore.store import Store
 
 RECENT_EVENTS = 10
 

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from fraudscore import store
+from fraudscore import locations
 from fraudscore.cli.cluster import spread
 from fraudscore.cli.main import note
 from fraudscore.files import check_outputs
@@ -12,7 +12,7 @@ from fraudscore.tables.scoring import Job, score_tables
 
 
 def score(arguments: Namespace) -> None:
-    model = store.open_model(arguments.model, arguments.models)
+    model = locations.open_model(arguments.model, arguments.models)
     threshold = model.threshold if arguments.threshold is None else arguments.threshold
     on_cluster = bool(arguments.scheduler)
     tables = open_tables(arguments.data, absolute=on_cluster)

@@ -7,8 +7,9 @@ from fraudscore.cli.cluster import spread
 from fraudscore.cli.main import note
 from fraudscore.errors import FraudscoreError
 from fraudscore.files import check_outputs, replacing
+from fraudscore.locations import directory
 from fraudscore.names import CARD_FEATURES, fold, listing
-from fraudscore.store import Store, describe, directory
+from fraudscore.store import Store
 from fraudscore.tables.reader import open_tables
 from training import dataset, pipeline
 from training.options import Options
@@ -44,7 +45,7 @@ def train(arguments: Namespace) -> None:
 
     encoded = artifact.encode(trained.model)
     model = artifact.decode(encoded)
-    summary = text.model_summary(describe(model))
+    summary = text.model_summary(model.describe())
     if store:
         store.add(encoded)
     else:

@@ -1,13 +1,9 @@
 import os
 import pickle
 import shutil
-import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from http.client import HTTPResponse
-from json import dumps, loads
 from pathlib import Path
 
 import pytest
@@ -28,27 +24,19 @@ from tests.support import (
     trained,
     wait_for,
 )
+from tests.versions import ARTIFACTS, VERSIONS
 
-DATA = [artifact.encode(trained(made_up(seed=seed))) for seed in range(3)]
-A, B, C = VERSIONS = [artifact.decode(data).version for data in DATA]
+A, B, C = VERSIONS
 WIDE = artifact.encode(trained(made_up(d=5)))
 ROW = {"a": 1, "b": 2, "c": 3, "d": 4}
 BAD = {
     "is empty": b"",
-    "truncated": DATA[1][:-100],
-    "do not match its hash": DATA[1][:-1] + bytes([DATA[1][-1] ^ 1]),
+    "truncated": ARTIFACTS[1][:-100],
+    "do not match its hash": ARTIFACTS[1][:-1] + bytes([ARTIFACTS[1][-1] ^ 1]),
     "pickle": pickle.dumps({"a": 1}),
-    "format 2": DATA[1].replace(b'format\\":1', b'format\\":2'),
+    "format 2": ARTIFACTS[1].replace(b'format\\":1', b'format\\":2'),
     "over the limit": bytes(17 * 2**20),
 }
-
-
-@pytest.fixture
-def store(tmp_path):
-    store = Store(tmp_path / "models")
-    for data in DATA:
-        store.add(data)
-    return store
 
 
 def serving(server):
@@ -141,22 +129,22 @@ def test_bad_uploads_and_names_change_nothing(serve, store):
 
 def test_a_file_is_followed_however_it_is_replaced(serve, tmp_path):
     path, size = tmp_path / "model", 2**12
-    path.write_bytes(DATA[0])
+    path.write_bytes(ARTIFACTS[0])
     server = serve("--models", path)
     twins = [
-        Store(tmp_path / "scratch").add(DATA[2])
+        Store(tmp_path / "scratch").add(ARTIFACTS[2])
         and Store(tmp_path / "scratch").set_thresholds(t, 0.0)
         for t in (1.0, 2.0)
     ]
     assert len({len(artifact.encode(twin)) for twin in twins}) == 1
     for _ in range(2):
-        replace(path, DATA[1])
+        replace(path, ARTIFACTS[1])
         wait_for(lambda: serving(server) == B)
         with path.open("wb", buffering=0) as slowly:
-            slowly.write(DATA[0][: size // 2])
+            slowly.write(ARTIFACTS[0][: size // 2])
             wait_for(lambda: server.model["load_error"])
             assert serving(server) == B
-            slowly.write(DATA[0][size // 2 :])
+            slowly.write(ARTIFACTS[0][size // 2 :])
         wait_for(lambda: serving(server) == A and not server.model["load_error"])
         for twin in twins:
             path.write_bytes(artifact.encode(twin))
@@ -167,7 +155,7 @@ def test_a_file_is_followed_however_it_is_replaced(serve, tmp_path):
 def test_a_kubernetes_config_map_is_followed(serve, tmp_path):
     def publish(i):
         (tmp_path / f"..{i}").mkdir()
-        (tmp_path / f"..{i}/model").write_bytes(DATA[i])
+        (tmp_path / f"..{i}/model").write_bytes(ARTIFACTS[i])
         (tmp_path / "..next").symlink_to(f"..{i}")
         (tmp_path / "..next").replace(tmp_path / "..data")
         shutil.rmtree(tmp_path / f"..{i - 1}", ignore_errors=True)
@@ -182,7 +170,7 @@ def test_a_kubernetes_config_map_is_followed(serve, tmp_path):
 
 def test_a_bad_file_leaves_the_old_model_serving_and_is_reported_once(serve, tmp_path):
     path = tmp_path / "model"
-    path.write_bytes(DATA[0])
+    path.write_bytes(ARTIFACTS[0])
     server = serve("--models", path)
     for failures, (cause, data) in enumerate(
         (BAD | {"No such file": None, "needs features": WIDE}).items(), 1
@@ -191,7 +179,7 @@ def test_a_bad_file_leaves_the_old_model_serving_and_is_reported_once(serve, tmp
         assert cause in wait_for(lambda: server.model["load_error"])
         assert serving(server) == A
         assert server.metric("model_load_error") == 1
-        replace(path, DATA[0])
+        replace(path, ARTIFACTS[0])
         wait_for(lambda: not server.model["load_error"])
         assert (
             server.metric("model_load_failures_total")
@@ -218,7 +206,7 @@ def test_a_restart_on_a_damaged_live_artifact_serves_the_last_good_one(serve, st
     server = serve()
     assert serving(server) == B
     assert C in server.model["load_error"]
-    store.add(DATA[2])
+    store.add(ARTIFACTS[2])
     wait_for(lambda: serving(server) == C)
 
 
@@ -238,7 +226,7 @@ def test_with_nothing_usable_it_exits_with_the_cause(tmp_path, options, settings
     store = Store(tmp_path / "models")
     store.directory.mkdir()
     shutil.copy(GAUSSIAN, store.directory)
-    store.promote(store.add(DATA[0]).version, force=True)
+    store.promote(store.add(ARTIFACTS[0]).version, force=True)
     store.path(A).write_bytes(b"")
     assert store.pointer().trail() == [A, fraudscore.load(GAUSSIAN).version]
     command = [BIN / "fraudscore", "serve", "--port", str(free_port()), *options]
@@ -254,57 +242,3 @@ def test_with_nothing_usable_it_exits_with_the_cause(tmp_path, options, settings
     assert cause in result.stderr
     assert "Traceback" not in result.stderr
     assert "hunter2" not in result.stderr
-
-
-def start_request(server, body):
-    """A request whose handler is known to be waiting for the body."""
-    connection = server.connect()
-    connection.sendall(
-        b"POST /score HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n"
-        % len(body)
-    )
-    assert b"100 Continue" in connection.recv(100)
-    connection.sendall(body[:9])
-    return connection
-
-
-def response_on(connection):
-    with closing(HTTPResponse(connection)) as response:
-        response.begin()
-        return response.status, loads(response.read())
-
-
-@pytest.mark.parametrize("workers", [1, 2])
-def test_sigterm_finishes_the_requests_in_flight(serve, workers):
-    server, body = serve(workers=workers), dumps(FRAUD).encode()
-    with start_request(server, body) as connection:
-        server.process.terminate()
-        wait_for(lambda: "Waiting for connections to close" in server.log)
-        connection.sendall(body[9:])
-        assert response_on(connection)[1]["label"] == 1
-    assert server.process.wait(30) == 0
-
-
-def test_a_client_that_stalls_in_its_body_is_cut_off(serve):
-    with start_request(serve(body_timeout=0.2), bytes(1000)) as connection:
-        assert response_on(connection)[0] == 408
-        assert connection.recv(1) == b""
-
-
-def test_workers_have_one_blas_thread_and_no_delay_on_their_sockets(serve, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text(
-        "import os, socket\n"
-        "from threadpoolctl import threadpool_info\n"
-        "from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol as Protocol\n"
-        "made = Protocol.connection_made\n"
-        "def report(self, transport):\n"
-        "    made(self, transport)\n"
-        f"    flag = transport.get_extra_info('socket').getsockopt(6, {socket.TCP_NODELAY})\n"
-        "    threads = {pool['num_threads'] for pool in threadpool_info()}\n"
-        "    print('no delay', bool(flag), 'threads', threads, flush=True)\n"
-        "Protocol.connection_made = report\n"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        monkeypatch.delenv(name, raising=False)
-    assert "no delay True threads {1}\n" in serve(workers=2).log

@@ -14,17 +14,9 @@ from fraudscore import FraudscoreError, artifact
 from fraudscore.errors import ArtifactError, RefusedError, UnknownVersionError
 from fraudscore.store import Store
 from tests.support import ENSEMBLE, GAUSSIAN, made_up, trained
+from tests.versions import ARTIFACTS, VERSIONS
 
-ARTIFACTS = [artifact.encode(trained(made_up(seed=seed))) for seed in range(3)]
-A, B, C = (artifact.decode(data).version for data in ARTIFACTS)
-
-
-@pytest.fixture
-def store(tmp_path):
-    store = Store(tmp_path / "store")
-    for data in ARTIFACTS:
-        store.add(data)
-    return store
+A, B, C = VERSIONS
 
 
 def test_the_first_artifact_is_live_and_later_ones_wait(store):

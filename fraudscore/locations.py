@@ -1,0 +1,43 @@
+"""From what a user names, or leaves out, to a store or a model."""
+
+import os
+import re
+from pathlib import Path
+
+from fraudscore import artifact
+from fraudscore.errors import FraudscoreError
+from fraudscore.model import Model
+from fraudscore.pointer import VERSION_PATTERN
+from fraudscore.store import SHIPPED_SUFFIX, Store
+
+_STORE = Path("models")
+
+
+def directory(given: Path | None) -> Path:
+    """The store that a command means."""
+    path = given or Path(os.environ.get("FRAUDSCORE_MODELS") or _STORE)
+    if path.exists() and not path.is_dir():
+        raise FraudscoreError(f"{path} is a file; a store is a directory")
+    return path
+
+
+def open_model(name: str | os.PathLike[str], models: Path | None = None) -> Model:
+    """Load an artifact file, the live model of a store, or a version in the store `models`."""
+    path = Path(name)
+    if path.is_dir():
+        store = Store(path)
+        return store.load(store.live_version())
+    if not path.exists() and re.fullmatch(VERSION_PATTERN, path.name):
+        return Store(path.parent if len(path.parts) > 1 else directory(models)).load(path.name)
+    return artifact.read(path)
+
+
+def default() -> Path:
+    """./models if that is a store, else the pretrained Gaussian, in the package or beside it."""
+    if Store(_STORE).exists():
+        return _STORE
+    package = Path(__file__).parent
+    for folder in (package / "pretrained", package.parent / "models"):
+        for path in folder.glob(f"gaussian-*{SHIPPED_SUFFIX}"):
+            return path
+    raise FraudscoreError("this installation has no pretrained model; give --models")
