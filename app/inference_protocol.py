@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from fastapi import APIRouter, Request
 from msgspec import UNSET
+from numpy.typing import NDArray
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
@@ -51,11 +52,12 @@ async def infer(service: Service, scope: Scope, body: bytes) -> Reply:
     threshold = next(value for value in given if isinstance(value, float))
 
     key = request.id
-    ids: list[Any] = [UNSET] * len(x)
-    amounts: list[Any] = [None] * len(x)
+    ids: list[str] = []  # Only the log reads these two.
+    amounts: list[float | None] = []
     if service.recorder:
         key = key or service.recorder.new_id()
         ids = [key] if len(x) == 1 else [f"{key}:{row}" for row in range(len(x))]
+        amounts = [None] * len(x)
         if "amount" in (folded := [fold(name) for name in features]):
             amounts = [None if np.isnan(a) else a for a in x[:, folded.index("amount")].tolist()]
     parts = []
@@ -79,17 +81,15 @@ async def infer(service: Service, scope: Scope, body: bytes) -> Reply:
         parameters["imputed"] = " ".join(
             features[j] for j in np.flatnonzero(np.isnan(x).any(axis=0))
         )
-    columns = {
+    response = tensors.InferenceResponse(
+        NAME, live.model.version, parameters, UNSET if key is None else key
+    )
+    columns: dict[str, list[NDArray[Any]]] = {
         "log2_ratio": [part.scores.log2_ratio for part in parts],
         "label": [part.decisions == BLOCK for part in parts],
         "probability": [part.scores.probability for part in parts],
     }
-    response = tensors.InferenceResponse(
-        NAME, live.model.version, parameters, UNSET if key is None else key
-    )
-    return tensors.encode(
-        request, response, {name: np.concatenate(c or [[]]) for name, c in columns.items()}
-    )
+    return tensors.encode(request, response, columns)
 
 
 @router.get("/v2", dependencies=needs(access.SCORE))

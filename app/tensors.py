@@ -26,7 +26,9 @@ else:  # It has no wheels for later versions, and serving must not need a compil
 
 HEADER_LENGTH = b"inference-header-content-length"
 OUTPUTS = {"log2_ratio": "FP64", "label": "INT64", "probability": "FP64"}
-_TYPES = {"FP32": "<f4", "FP64": "<f8", "INT64": "<i8"}
+_TYPES = {
+    name: np.dtype(code) for name, code in {"FP32": "<f4", "FP64": "<f8", "INT64": "<i8"}.items()
+}
 
 Count = Annotated[int, Meta(ge=0)]
 
@@ -112,7 +114,7 @@ def decode(
         raise _invalid(f"expected shape [n, {features}], found {tensor.shape}")
     check_rows(rows := math.prod(tensor.shape[:-1]))
     size = tensor.parameters.binary_data_size if tensor.parameters else None
-    kind = np.dtype(_TYPES[tensor.datatype])
+    kind = _TYPES[tensor.datatype]
     if size is None and tensor.data is not None and not binary:
         values = _from_json(tensor.data, rows, features) if values is None else values
     elif size is not None and not tensor.data:
@@ -124,32 +126,38 @@ def decode(
         values = np.frombuffer(binary, kind)
     else:
         raise _invalid("the tensor needs either data, or binary_data_size and bytes after the JSON")
-    with np.errstate(all="ignore"):  # What FP32 cannot hold becomes infinite, and is refused later.
-        x = values.astype(kind, copy=False).astype(np.float64, copy=False)
-    return request, x.reshape(rows, features)
+    if tensor.datatype == "FP32":
+        with np.errstate(all="ignore"):  # What it cannot hold becomes infinite, and is refused.
+            values = values.astype(kind, copy=False).astype(np.float64)
+    return request, values.reshape(rows, features)
 
 
 def encode(
-    request: InferenceRequest, response: InferenceResponse, columns: dict[str, NDArray[Any]]
+    request: InferenceRequest, response: InferenceResponse, columns: dict[str, list[NDArray[Any]]]
 ) -> Reply:
-    """The response with the outputs that were asked for, each as JSON or as bytes after it."""
+    """The response with the outputs that were asked for, each as JSON or as bytes after it.
+
+    Each column comes in pieces, which are not joined until the whole body is.
+    """
     all_binary = bool(request.parameters and request.parameters.binary_data_output)
     wanted = {
         str(output.name): output.parameters and output.parameters.binary_data
         for output in request.outputs or []
     }
-    binary = []
+    binary: list[Any] = []
     for name, as_binary in (wanted or dict.fromkeys(OUTPUTS)).items():
-        values = columns[name].astype(_TYPES[OUTPUTS[name]], copy=False)
-        output = Output(name, [len(values)], OUTPUTS[name])
+        kind = _TYPES[OUTPUTS[name]]
+        pieces = [piece.astype(kind, copy=False) for piece in columns[name]]
+        rows = sum(map(len, pieces))
+        output = Output(name, [rows], OUTPUTS[name])
         if all_binary if as_binary is None else as_binary:
-            binary.append(values.tobytes())
-            output.parameters = InputParameters(values.nbytes)
+            binary += pieces
+            output.parameters = InputParameters(rows * kind.itemsize)
         else:
-            output.data = values.tolist()
+            output.data = np.concatenate(pieces or [[]]).tolist()
         response.outputs.append(output)
     text = msgspec.json.encode(response)
-    if not binary:
+    if not any(output.parameters for output in response.outputs):
         return 200, JSON, text
     headers = ((b"content-type", b"application/octet-stream"), (HEADER_LENGTH, b"%d" % len(text)))
     return 200, headers, b"".join([text, *binary])
