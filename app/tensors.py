@@ -154,7 +154,7 @@ def encode(
             binary += pieces
             output.parameters = InputParameters(rows * kind.itemsize)
         else:
-            output.data = np.concatenate(pieces or [[]]).tolist()
+            output.data = np.concatenate(pieces).tolist() if pieces else []
         response.outputs.append(output)
     text = msgspec.json.encode(response)
     if not any(output.parameters for output in response.outputs):

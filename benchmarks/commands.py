@@ -86,13 +86,12 @@ def commands(bench: Bench) -> list[Table]:
             }[name]
             contenders = {"ours": partial(run, FRAUDSCORE, name, *ours)}
             is_largest = file.stat().st_size > 1e9
-            engines = ("c",) if is_largest else ("c", "pyarrow")
+            engines = ("c", "pyarrow")
             contenders |= {e: partial(run, *script, name, *theirs, ENGINE=e) for e in engines}
             results = alternate(contenders, 1 if is_largest else 3)
             ratios = ", ".join(ratio(_times(results[e]), _times(results["ours"])) for e in engines)
             label = rows.replace("as given", "".join(file.suffixes))
-            cells = [*map(_cell, results.values()), *["not run"] * is_largest]
-            table.append([f"`{name}`", label, *cells, ratios])
+            table.append([f"`{name}`", label, *map(_cell, results.values()), ratios])
     for path in (out, files["2,848,070"]):
         path.unlink()
 
@@ -126,16 +125,15 @@ def ensemble(bench: Bench) -> list[Table]:
             "Share of XGBoost's time",
         ]
     ]
-    for rows, file in (("5,000", SAMPLE), ("284,807", bench.csv)):
+    largest = _tenfold(bench)
+    for rows, file in (("5,000", SAMPLE), ("284,807", bench.csv), ("2,848,070", largest)):
         contenders = {
             "auto": partial(run, *train, file),
             "off": partial(run, *train, file, "--knn", "off"),
             "xgboost": partial(run, *xgboost, file, WORK / "out.ubj"),
         }
-        results = alternate(contenders, 3)
+        results = alternate(contenders, 1 if file == largest else 3)
         shares = [ratio(_times(results[n]), _times(results["xgboost"])) for n in ("auto", "off")]
         table.append([rows, *map(_cell, results.values()), ", ".join(shares)])
-    file = _tenfold(bench)
-    table.append(["2,848,070", _cell([run(*train, file)]), "the same", "not run", ""])
-    file.unlink()
+    largest.unlink()
     return [table]

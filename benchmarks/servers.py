@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.bench import PEERS, WORK, Bench, peer
 from benchmarks.load import Figures, Load, encoded, objects
-from tests.support import BIN, ENSEMBLE, GAUSSIAN, environment, free_port
+from tests.support import BIN, ENSEMBLE, GAUSSIAN, ROOT, environment, free_port
 
 INFER = "/v2/models/fraudscore/infer"
 
@@ -45,12 +45,11 @@ def logging_ours() -> Recipe:
     return ours(GAUSSIAN, "--database", f"sqlite:///{WORK}/requests.db")
 
 
-def uvicorn(target: str) -> Recipe:
+def uvicorn(target: str, *options: str) -> Recipe:
     port = free_port()
     quiet = ["--no-access-log", "--no-proxy-headers", "--no-server-header", "--no-date-header"]
-    return Recipe(
-        [peer("plain", "uvicorn"), f"fastapi_server:{target}", "--port", port, *quiet], port
-    )
+    command = [peer("plain", "uvicorn"), f"fastapi_server:{target}", "--port", port, *quiet]
+    return Recipe([*command, *options], port, variables={"PYTHONPATH": str(ROOT)})
 
 
 def mosec(batch: int) -> Recipe:
@@ -110,6 +109,7 @@ RECIPES: dict[str, Callable[[], Recipe]] = {
     "fraudscore, ensemble": lambda: ours(ENSEMBLE),
     "fraudscore, SQLite log": logging_ours,
     "uvicorn answering `{}`": lambda: uvicorn("empty"),
+    "uvicorn answering `{}` in one packet": lambda: uvicorn("empty", "--loop", "app.packets:Loop"),
     "Mosec, batches of 32": lambda: mosec(32),
     "Mosec, batches of 256": lambda: mosec(256),
     "Mosec, no batches": lambda: mosec(1),

@@ -13,7 +13,7 @@ from benchmarks.load import Figures, Load, encoded, objects
 from benchmarks.servers import INFER, RECIPES, Running, tensor
 from tests.support import ROOT
 
-ROUNDS, SECONDS = 5, 1
+ROUNDS, SECONDS = 7, 1
 
 
 @contextmanager
@@ -63,6 +63,7 @@ def requests(bench: Bench) -> list[Table]:
     ratios = [["This", "against", "1: times quicker", "32: rate", "256: rate"]]
     for this, other in [
         *(("fraudscore", name) for name in names if not name.startswith("fraudscore")),
+        ("uvicorn answering `{}` in one packet", "Mosec, batches of 256"),
         ("fraudscore, ensemble", "fraudscore"),
         ("fraudscore, explain", "fraudscore"),
         ("fraudscore, ensemble, explain", "fraudscore, ensemble"),
