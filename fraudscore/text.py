@@ -28,8 +28,9 @@ def model_summary(model: Mapping[str, Any]) -> list[Block]:
     """For a model as `Model.describe` gives it."""
     method, validation = model["method"], model["validation"]
     source = "as given" if validation["fraud_rate_given"] else "the data's own; see --fraud-rate"
+    width = len(model["features"])
     facts = [
-        f"{model['version']}: {method['name']}, {len(model['features'])} features, "
+        f"{model['version']}: {method['name']}, {width} feature{'s' * (width > 1)}, "
         f"shrinkage {method['shrinkage']:g}",
         f"Blocks at {model['threshold']:.6g}, reviews at {model['review_threshold']:.6g}",
         f"Assumed fraud rate: {percent(validation['fraud_rate'], 3)} ({source})",
