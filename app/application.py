@@ -11,10 +11,15 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from app import admin, console, feedback, inference_protocol, openapi, problems, status
-from app.endpoint import Endpoint
-from app.scoring import Scoring
-from app.service import Service
+from app.http import errors as problems
+from app.http.endpoint import Endpoint
+from app.routes import console, openapi
+from app.routes import decisions as feedback
+from app.routes import health as status
+from app.routes import models as admin
+from app.routes import v2 as inference_protocol
+from app.routes.score import Scoring
+from app.runtime.service import Service
 from app.settings import Settings
 from fraudscore import FraudscoreError, __version__
 

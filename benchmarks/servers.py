@@ -109,7 +109,9 @@ RECIPES: dict[str, Callable[[], Recipe]] = {
     "fraudscore, ensemble": lambda: ours(ENSEMBLE),
     "fraudscore, SQLite log": logging_ours,
     "uvicorn answering `{}`": lambda: uvicorn("empty"),
-    "uvicorn answering `{}` in one packet": lambda: uvicorn("empty", "--loop", "app.packets:Loop"),
+    "uvicorn answering `{}` in one packet": lambda: uvicorn(
+        "empty", "--loop", "app.http.event_loop:Loop"
+    ),
     "Mosec, batches of 32": lambda: mosec(32),
     "Mosec, batches of 256": lambda: mosec(256),
     "Mosec, no batches": lambda: mosec(1),

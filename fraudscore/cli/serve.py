@@ -42,7 +42,7 @@ def serve(arguments: Namespace) -> None:
             host=settings.host,
             port=settings.port,
             workers=settings.workers,
-            loop="app.packets:Loop",
+            loop="app.http.event_loop:Loop",
             http="httptools",
             ws="none",
             lifespan="on",

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from starlette.exceptions import HTTPException
 
-from app import tensors
-from app.endpoint import parse_query
-from app.transactions import Parser, split
+from app.codecs import v2 as tensors
+from app.codecs.payments import Parser, split
+from app.http.endpoint import parse_query
 from tests.support import made_up, trained
 
 MODEL = trained(made_up(d=2))

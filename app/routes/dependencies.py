@@ -7,10 +7,10 @@ import msgspec
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
-from app.access import Rule
-from app.problems import InvalidError
-from app.service import Service
-from app.transactions import BOM, malformed
+from app.codecs.payments import BOM, malformed
+from app.http.access import Rule
+from app.http.errors import InvalidError
+from app.runtime.service import Service
 
 T = TypeVar("T")
 

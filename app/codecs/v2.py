@@ -13,9 +13,9 @@ from msgspec import UNSET, Meta, Struct, UnsetType, field
 from numpy.typing import NDArray
 from starlette.exceptions import HTTPException
 
-from app.endpoint import JSON, Reply
-from app.problems import InvalidError
-from app.transactions import BOM, MAX_ROWS, check_rows, malformed
+from app.codecs.payments import BOM, MAX_ROWS, check_rows, malformed
+from app.http.endpoint import JSON, Reply
+from app.http.errors import InvalidError
 from fraudscore.arrays import Floats
 from fraudscore.names import MAX_ID_LENGTH
 

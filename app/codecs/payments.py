@@ -13,7 +13,7 @@ from msgspec import UNSET, Raw, UnsetType
 from msgspec.structs import astuple
 from starlette.exceptions import HTTPException
 
-from app.problems import InvalidError
+from app.http.errors import InvalidError
 from fraudscore.model import Model
 from fraudscore.names import MAX_ID_LENGTH, fold, is_id, listing
 

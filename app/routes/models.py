@@ -6,10 +6,10 @@ import msgspec
 from fastapi import APIRouter, Depends
 from starlette.exceptions import HTTPException
 
-from app import access
-from app.dependencies import Body, TheService, decode, needs, schema_of, takes
-from app.live import override_notes
-from app.service import Service
+from app.http import access
+from app.routes.dependencies import Body, TheService, decode, needs, schema_of, takes
+from app.runtime.live import override_notes
+from app.runtime.service import Service
 from fraudscore.model import Model
 from fraudscore.store import Store
 

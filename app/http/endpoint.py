@@ -11,10 +11,11 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
-from app import access, problems
-from app.problems import InvalidError
-from app.service import Service
-from app.transactions import NUMBER
+from app.codecs.payments import NUMBER
+from app.http import access
+from app.http import errors as problems
+from app.http.errors import InvalidError
+from app.runtime.service import Service
 from fraudscore.names import listing
 
 Headers = tuple[tuple[bytes, bytes], ...]

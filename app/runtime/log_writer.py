@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
-from app.metrics import LOGGED, UNLOGGED, Metrics
+from app.runtime.metrics import LOGGED, UNLOGGED, Metrics
 from fraudscore.errors import DatabaseError
 from fraudscore.log.database import Database
 from fraudscore.log.writing import DecisionWriter, Row

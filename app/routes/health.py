@@ -8,9 +8,9 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
-from app import access
-from app.dependencies import TheService, needs
-from app.service import Service
+from app.http import access
+from app.routes.dependencies import TheService, needs
+from app.runtime.service import Service
 from fraudscore.errors import DatabaseError
 
 router = APIRouter(tags=["Status"])

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from app.codecs.payments import Parser
 from app.settings import Settings
-from app.transactions import Parser
 from fraudscore.model import Model
 
 

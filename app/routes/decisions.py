@@ -8,10 +8,10 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
-from app import access
-from app.dependencies import Body, TheService, decode, needs, schema_of, takes
-from app.problems import InvalidError
-from app.transactions import MAX_ROWS, split
+from app.codecs.payments import MAX_ROWS, split
+from app.http import access
+from app.http.errors import InvalidError
+from app.routes.dependencies import Body, TheService, decode, needs, schema_of, takes
 from fraudscore.names import MAX_ID_LENGTH, SETTLED_DAYS, is_id
 from fraudscore.pointer import VERSION_PATTERN
 

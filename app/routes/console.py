@@ -7,15 +7,16 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 from starlette.exceptions import HTTPException
 
-from app import access, scoring
-from app.dependencies import Body, TheService, needs
-from app.endpoint import Query
-from app.problems import refusal
+from app.http import access
+from app.http.endpoint import Query
+from app.http.errors import refusal
+from app.routes import score as scoring
+from app.routes.dependencies import Body, TheService, needs
 from fraudscore.errors import RowError
 
 router = APIRouter(include_in_schema=False)
 
-_FILES = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
+_FILES = {path.name: path for path in Path(__file__).parents[1].joinpath("static").iterdir()}
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "

@@ -6,8 +6,8 @@ import threading
 import time
 from pathlib import Path
 
-from app.live import Live, override_notes
-from app.metrics import LOAD_FAILURES, SWAPS, Metrics
+from app.runtime.live import Live, override_notes
+from app.runtime.metrics import LOAD_FAILURES, SWAPS, Metrics
 from app.settings import Settings
 from fraudscore import artifact, locations, store
 from fraudscore.errors import FraudscoreError

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
-from app import access, tensors
-from app.answers import Scored
-from app.dependencies import TheService, needs
-from app.endpoint import Reply, parse_query
-from app.live import Live
-from app.problems import InvalidError, refusal
-from app.service import Service
+from app.codecs import v2 as tensors
+from app.codecs.answers import Scored
+from app.http import access
+from app.http.endpoint import Reply, parse_query
+from app.http.errors import InvalidError, refusal
+from app.routes.dependencies import TheService, needs
+from app.runtime.live import Live
+from app.runtime.service import Service
 from fraudscore import __version__
 from fraudscore.errors import RowError
 from fraudscore.model import BLOCK

@@ -15,16 +15,16 @@ import numpy as np
 from msgspec import UNSET
 from starlette.exceptions import HTTPException
 
-from app.access import Access
-from app.answers import Scored
-from app.bodies import Bodies
-from app.live import Live
-from app.metrics import FIRST_DECISION, Metrics
+from app.codecs.answers import Scored
+from app.http.access import Access
+from app.http.bodies import Bodies
+from app.runtime.live import Live
+from app.runtime.metrics import FIRST_DECISION, Metrics
+from app.runtime.watcher import Watcher
 from app.settings import Settings
-from app.watcher import Watcher
 
 if TYPE_CHECKING:
-    from app.recorder import Recorder
+    from app.runtime.log_writer import Recorder
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class Service:
         self.recorder: Recorder | None = None
         if settings.database:
             # Imported here, so that a service without a log does not pay for SQLAlchemy.
-            from app import recorder
+            from app.runtime import log_writer as recorder
             from fraudscore.log.database import Database
 
             database = Database(settings.database.get_secret_value())

@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from app import tensors
-from app.answers import ALWAYS, Answer
-from app.dependencies import takes
-from app.inference_protocol import MODEL_PATHS, NAME
-from app.transactions import MAX_ROWS, NUMBER
+from app.codecs import v2 as tensors
+from app.codecs.answers import ALWAYS, Answer
+from app.codecs.payments import MAX_ROWS, NUMBER
+from app.routes.dependencies import takes
+from app.routes.v2 import MODEL_PATHS, NAME
 from fraudscore.model import Model
 from fraudscore.names import MAX_ID_LENGTH
 

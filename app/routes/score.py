@@ -9,12 +9,12 @@ import numpy as np
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
-from app.answers import Scored
-from app.endpoint import JSON, Query, Reply, error_reply, parse_query
-from app.live import Live
-from app.problems import InvalidError, refusal
-from app.service import Service
-from app.transactions import Transaction, split
+from app.codecs.answers import Scored
+from app.codecs.payments import Transaction, split
+from app.http.endpoint import JSON, Query, Reply, error_reply, parse_query
+from app.http.errors import InvalidError, refusal
+from app.runtime.live import Live
+from app.runtime.service import Service
 from fraudscore.errors import RowError
 
 SLICE = 250  # Rows of a batch handled before other requests get a turn.

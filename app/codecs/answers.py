@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from app.live import Live
+from app.runtime.live import Live
 from fraudscore.arrays import Floats, Ints
 from fraudscore.model import BLOCK, DECISIONS, Scores, decide
 

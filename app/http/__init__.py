@@ -1,0 +1,1 @@
+"""HTTP itself: connections, bodies, access and errors. It knows nothing of models."""
