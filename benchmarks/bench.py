@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fraudscore.names import CARD_FEATURES
+from fraudscore.inputs.names import CARD_FEATURES
 from fraudscore.tables.reader import open_tables
 from tests.support import ROOT
 from training import dataset, folds

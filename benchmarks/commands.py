@@ -13,7 +13,7 @@ import polars as pl
 import psutil
 
 from benchmarks.bench import PEERS, WORK, Bench, Table, alternate, peer, ratio
-from fraudscore.names import CARD_FEATURES
+from fraudscore.inputs.names import CARD_FEATURES
 from tests.support import BIN, GAUSSIAN, SAMPLE
 
 FRAUDSCORE = BIN / "fraudscore"

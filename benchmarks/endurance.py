@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.bench import WORK, Bench, Table
 from benchmarks.load import Figures, Load, encoded, objects
-from fraudscore.store import Store
+from fraudscore.store.promotion import Store
 from tests.support import ENSEMBLE, GAUSSIAN, Server, same, wait_for
 
 

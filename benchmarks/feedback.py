@@ -18,7 +18,7 @@ from benchmarks.load import Load, encoded, objects
 from fraudscore import artifact
 from fraudscore.log import schema
 from fraudscore.log.database import Database
-from fraudscore.store import Store
+from fraudscore.store.promotion import Store
 from tests.manual import follow
 from tests.postgres import Postgres
 from tests.support import ADMIN, Server, wait_for

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.bench import WORK
-from fraudscore.names import CARD_FEATURES
+from fraudscore.inputs.names import CARD_FEATURES
 
 
 class Figures(NamedTuple):

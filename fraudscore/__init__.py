@@ -18,6 +18,6 @@ __version__ = "0.1.0"
 def load(path: str | PathLike[str]) -> Model:
     """Load an artifact file, or the live model of a store, after checking that it is whole."""
     # Imported here so that `fraudscore --help` does not wait for NumPy.
-    from fraudscore.locations import open_model
+    from fraudscore.store.locations import open_model
 
     return open_model(path)

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from fraudscore.arrays import Floats
 from fraudscore.drift import Reference
 from fraudscore.errors import ArtifactError, RowError
-from fraudscore.gaussian import Gaussian
+from fraudscore.inputs.names import fold
 from fraudscore.model import Metadata, Model
-from fraudscore.names import fold
-from fraudscore.trees import Trees
+from fraudscore.scorers.gaussian import Gaussian
+from fraudscore.scorers.trees import Trees
 
 FORMAT = 1
 MAX_BYTES = 16 * 2**20

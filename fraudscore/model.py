@@ -10,9 +10,9 @@ import numpy as np
 from fraudscore.arrays import Floats, Ints
 from fraudscore.drift import Reference
 from fraudscore.errors import FraudscoreError, RowError
-from fraudscore.gaussian import Gaussian
-from fraudscore.names import positions
-from fraudscore.trees import Trees
+from fraudscore.inputs.names import positions
+from fraudscore.scorers.gaussian import Gaussian
+from fraudscore.scorers.trees import Trees
 
 MAX_FEATURES = 1000
 DECISIONS = ("allow", "review", "block")

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from fraudscore.cli.main import main
-from fraudscore.store import Store
+from fraudscore.store.promotion import Store
 from tests.postgres import Postgres, find_pg_ctl
 from tests.support import Server
 from tests.versions import ARTIFACTS

@@ -11,8 +11,8 @@ from tqdm import tqdm
 
 from fraudscore.arrays import Flags, Floats
 from fraudscore.errors import FraudscoreError
+from fraudscore.inputs.names import ANSWER_FIELDS, CONTRIBUTION_PREFIX, fold, listing, positions
 from fraudscore.model import MAX_FEATURES
-from fraudscore.names import ANSWER_FIELDS, CONTRIBUTION_PREFIX, fold, listing, positions
 from fraudscore.tables.reader import Table, require
 
 # `id`, `card_id`, `Order ID`, `id_client`, `orderId`; but not `paid` or `valid`.

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
-from fraudscore.trees import Trees
+from fraudscore.scorers.trees import Trees
 from training import export, gaussian_fit, noise_filter
 from training.folds import FOLDS
 from training.methods import METHODS, Method

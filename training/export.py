@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fraudscore.arrays import Floats
-from fraudscore.trees import Trees
+from fraudscore.scorers.trees import Trees
 
 _LIGHTGBM_ZERO = float(np.float32(1e-35))
 

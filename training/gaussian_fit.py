@@ -11,7 +11,7 @@ import numpy as np
 
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
-from fraudscore.gaussian import Gaussian
+from fraudscore.scorers.gaussian import Gaussian
 from training.folds import FOLDS
 from training.ranking import Ranking
 

@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
-from fraudscore.trees import MAX_LEAVES, Trees
+from fraudscore.scorers.trees import MAX_LEAVES, Trees
 from training import export
 from training.gaussian_fit import units
 

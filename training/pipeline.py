@@ -11,8 +11,8 @@ import numpy as np
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.drift import Reference
 from fraudscore.errors import FraudscoreError
+from fraudscore.inputs.names import listing
 from fraudscore.model import Metadata, Model
-from fraudscore.names import listing
 from training import calibration, folds, gaussian_fit
 from training.dataset import Dataset
 from training.options import Options

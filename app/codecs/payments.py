@@ -14,8 +14,8 @@ from msgspec.structs import astuple
 from starlette.exceptions import HTTPException
 
 from app.http.errors import InvalidError
+from fraudscore.inputs.names import MAX_ID_LENGTH, fold, is_id, listing
 from fraudscore.model import Model
-from fraudscore.names import MAX_ID_LENGTH, fold, is_id, listing
 
 MAX_ROWS = 10_000
 MAX_KEYS = 100_000

@@ -17,7 +17,7 @@ from app.codecs.payments import BOM, MAX_ROWS, check_rows, malformed
 from app.http.endpoint import JSON, Reply
 from app.http.errors import InvalidError
 from fraudscore.arrays import Floats
-from fraudscore.names import MAX_ID_LENGTH
+from fraudscore.inputs.names import MAX_ID_LENGTH
 
 if sys.version_info < (3, 14):
     import simdjson

@@ -16,7 +16,7 @@ from app.http import access
 from app.http import errors as problems
 from app.http.errors import InvalidError
 from app.runtime.service import Service
-from fraudscore.names import listing
+from fraudscore.inputs.names import listing
 
 Headers = tuple[tuple[bytes, bytes], ...]
 Reply = tuple[int, Headers, bytes]  # The status, the headers and the body.

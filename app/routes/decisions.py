@@ -12,8 +12,8 @@ from app.codecs.payments import MAX_ROWS, split
 from app.http import access
 from app.http.errors import InvalidError
 from app.routes.dependencies import Body, TheService, decode, needs, schema_of, takes
-from fraudscore.names import MAX_ID_LENGTH, SETTLED_DAYS, is_id
-from fraudscore.pointer import VERSION_PATTERN
+from fraudscore.inputs.names import MAX_ID_LENGTH, SETTLED_DAYS, is_id
+from fraudscore.store.pointer import VERSION_PATTERN
 
 router = APIRouter(tags=["Decision log"], dependencies=needs(access.REVIEW))
 

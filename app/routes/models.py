@@ -11,7 +11,7 @@ from app.routes.dependencies import Body, TheService, decode, needs, schema_of, 
 from app.runtime.live import override_notes
 from app.runtime.service import Service
 from fraudscore.model import Model
-from fraudscore.store import Store
+from fraudscore.store.promotion import Store
 
 # The routes are not async, so FastAPI runs them on threads and requests never wait for a load.
 router = APIRouter(prefix="/models", tags=["Models"], dependencies=needs(access.ADMIN))

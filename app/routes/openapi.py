@@ -11,8 +11,8 @@ from app.codecs.answers import ALWAYS, Answer
 from app.codecs.payments import MAX_ROWS, NUMBER
 from app.routes.dependencies import takes
 from app.routes.v2 import MODEL_PATHS, NAME
+from fraudscore.inputs.names import MAX_ID_LENGTH
 from fraudscore.model import Model
-from fraudscore.names import MAX_ID_LENGTH
 
 Json = dict[str, Any]
 

@@ -20,8 +20,8 @@ from app.runtime.live import Live
 from app.runtime.service import Service
 from fraudscore import __version__
 from fraudscore.errors import RowError
+from fraudscore.inputs.names import fold, listing
 from fraudscore.model import BLOCK
-from fraudscore.names import fold, listing
 
 NAME = "fraudscore"
 MODEL_PATHS = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")

@@ -9,9 +9,11 @@ from pathlib import Path
 from app.runtime.live import Live, override_notes
 from app.runtime.metrics import LOAD_FAILURES, SWAPS, Metrics
 from app.settings import Settings
-from fraudscore import artifact, locations, store
+from fraudscore import artifact
 from fraudscore.errors import FraudscoreError
 from fraudscore.model import Model
+from fraudscore.store import locations
+from fraudscore.store import promotion as store
 
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 5  # A failure can pass with no change to the file, as when a mount comes back.

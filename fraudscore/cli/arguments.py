@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from fraudscore import __version__
 from fraudscore.cli import values
-from fraudscore.names import SETTLED_DAYS
+from fraudscore.inputs.names import SETTLED_DAYS
 
 METHODS = ("guided", "easy-ensemble", "rusboost", "underbagging", "undersampling")
 _DATA = "CSV, TSV, Parquet or JSON Lines files (also .gz and .zip), or directories of them"

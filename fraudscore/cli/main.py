@@ -54,7 +54,7 @@ def _command(name: str) -> Any:
     """Modules are no garbage: searching them, now and at exit, is a sixth of a short command."""
     gc.disable()
     try:
-        return resolve_name(f"fraudscore.cli.{name}")
+        return resolve_name(f"fraudscore.cli.commands.{name}")
     finally:
         gc.freeze()
         gc.enable()

@@ -10,11 +10,11 @@ import polars as pl
 import sqlalchemy as sa
 
 from fraudscore.errors import RefusedError
+from fraudscore.inputs.names import fold, positions
 from fraudscore.log.database import Database
 from fraudscore.log.reading import Window, feature_names
 from fraudscore.log.schema import FRAUD, UNKNOWN, decisions, is_latest, payments
 from fraudscore.log.truth import days_ago, truth
-from fraudscore.names import fold, positions
 from fraudscore.tables import writer
 
 

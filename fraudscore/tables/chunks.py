@@ -9,7 +9,7 @@ import polars as pl
 
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
-from fraudscore.names import fold, listing, positions
+from fraudscore.inputs.names import fold, listing, positions
 from fraudscore.tables.sources import Source
 
 UNNAMED = "Unnamed: "

@@ -8,7 +8,7 @@ from typing import Protocol
 import polars as pl
 
 from fraudscore.errors import FraudscoreError
-from fraudscore.names import positions
+from fraudscore.inputs.names import positions
 from fraudscore.tables.chunks import Chunk
 from fraudscore.tables.sources import Source, find
 

@@ -11,8 +11,8 @@ from tqdm import tqdm
 
 from fraudscore.arrays import Floats
 from fraudscore.errors import RowError
+from fraudscore.inputs.names import CONTRIBUTION_PREFIX, fold
 from fraudscore.model import BLOCK, DECISIONS, Model, decide
-from fraudscore.names import CONTRIBUTION_PREFIX, fold
 from fraudscore.tables import writer
 from fraudscore.tables.reader import Table, require
 

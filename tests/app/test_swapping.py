@@ -10,7 +10,7 @@ import pytest
 
 import fraudscore
 from fraudscore import artifact
-from fraudscore.store import Store
+from fraudscore.store.promotion import Store
 from tests.support import (
     ADMIN,
     BIN,

@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import fraudscore
-from fraudscore.store import Store
+from fraudscore.store.promotion import Store
 from tests.support import ROOT, same
 
 FORMATS = ROOT / "tests/formats"

@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 
 import fraudscore
 from fraudscore.errors import RowError
-from fraudscore.trees import Trees
+from fraudscore.scorers.trees import Trees
 from tests.support import ENSEMBLE, GAUSSIAN, same, sample
 
 MODELS = [fraudscore.load(GAUSSIAN), fraudscore.load(ENSEMBLE)]

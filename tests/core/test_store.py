@@ -12,7 +12,7 @@ import pytest
 import fraudscore
 from fraudscore import FraudscoreError, artifact
 from fraudscore.errors import ArtifactError, RefusedError, UnknownVersionError
-from fraudscore.store import Store
+from fraudscore.store.promotion import Store
 from tests.support import ENSEMBLE, GAUSSIAN, made_up, trained
 from tests.versions import ARTIFACTS, VERSIONS
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from fraudscore import artifact
-from fraudscore.store import Store
+from fraudscore.store.promotion import Store
 from tests.support import ROOT, made_up, trained
 
 

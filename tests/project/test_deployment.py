@@ -10,7 +10,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from fraudscore.store import Store
+from fraudscore.store.promotion import Store
 from tests.support import ADMIN, ENSEMBLE, FRAUD, GAUSSIAN, ROOT, wait_for
 
 COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]

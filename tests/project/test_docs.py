@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from fraudscore.store import Store
+from fraudscore.store.promotion import Store
 from tests.manual import blocks, follow, shell
 from tests.support import ROOT, SAMPLE, free_port
 

@@ -11,7 +11,7 @@ import numpy as np
 from fraudscore.arrays import Floats, Ints
 
 if TYPE_CHECKING:
-    from fraudscore.leaf_tables import LeafTables
+    from fraudscore.scorers.leaf_tables import LeafTables
 
 MAX_LEAVES = 256
 
@@ -36,7 +36,7 @@ class Trees:
     @cached_property
     def _tables(self) -> LeafTables:
         # Imported here because numba doubles the memory of a process that serves a Gaussian.
-        from fraudscore.leaf_tables import LeafTables
+        from fraudscore.scorers.leaf_tables import LeafTables
 
         return LeafTables(self)
 

@@ -3,10 +3,10 @@
 from argparse import Namespace
 from pathlib import Path
 
-from fraudscore import locations
 from fraudscore.cli.cluster import spread
 from fraudscore.cli.main import note
 from fraudscore.files import check_outputs
+from fraudscore.store import locations
 from fraudscore.tables.reader import open_tables
 from fraudscore.tables.scoring import Job, score_tables
 

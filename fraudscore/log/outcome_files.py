@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from fraudscore.errors import FraudscoreError
-from fraudscore.names import MAX_ID_LENGTH, fold, is_id, listing
+from fraudscore.inputs.names import MAX_ID_LENGTH, fold, is_id, listing
 from fraudscore.tables.chunks import UNNAMED, Chunk
 from fraudscore.tables.reader import Table, require
 

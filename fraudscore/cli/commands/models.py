@@ -7,10 +7,10 @@ from typing import Any
 from fraudscore import artifact, text
 from fraudscore.cli.main import note
 from fraudscore.errors import FraudscoreError
-from fraudscore.locations import directory
+from fraudscore.inputs.names import listing
 from fraudscore.model import Model
-from fraudscore.names import listing
-from fraudscore.store import Store
+from fraudscore.store.locations import directory
+from fraudscore.store.promotion import Store
 
 RECENT_EVENTS = 10
 
@@ -18,7 +18,7 @@ RECENT_EVENTS = 10
 def models(arguments: Namespace) -> None:
     store: Any  # A Store, or a Remote with the same methods.
     if arguments.url:
-        from fraudscore.cli.remote import Remote
+        from fraudscore.store.remote import Remote
 
         store = Remote(arguments.url)
     else:

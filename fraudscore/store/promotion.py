@@ -18,9 +18,9 @@ import msgspec
 from fraudscore import artifact
 from fraudscore.errors import ArtifactError, FraudscoreError, RefusedError, UnknownVersionError
 from fraudscore.files import DRAFT_SUFFIX, replacing
+from fraudscore.inputs.names import fold, listing
 from fraudscore.model import Model
-from fraudscore.names import fold, listing
-from fraudscore.pointer import VERSION_PATTERN, Action, Pointer
+from fraudscore.store.pointer import VERSION_PATTERN, Action, Pointer
 
 SUFFIX = ".safetensors"
 SHIPPED_SUFFIX = f".pretrained{SUFFIX}"  # Git, the wheel and the image take these files alone.

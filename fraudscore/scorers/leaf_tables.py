@@ -10,8 +10,8 @@ was not taken, so that a large tree may span several words.
 import numpy as np
 
 from fraudscore.arrays import Floats, Ints
-from fraudscore.leaf_kernel import BITS, SLOTS, TILE, add_leaves, rule_out
-from fraudscore.trees import Trees
+from fraudscore.scorers.leaf_kernel import BITS, SLOTS, TILE, add_leaves, rule_out
+from fraudscore.scorers.trees import Trees
 
 
 class LeafTables:

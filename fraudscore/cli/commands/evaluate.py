@@ -4,10 +4,11 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from fraudscore import locations, text
+from fraudscore import text
 from fraudscore.cli.main import note
 from fraudscore.files import check_outputs, replacing
-from fraudscore.names import fold
+from fraudscore.inputs.names import fold
+from fraudscore.store import locations
 from fraudscore.tables.reader import open_tables
 from training import dataset, evaluation
 from training.summary import evaluation_summary

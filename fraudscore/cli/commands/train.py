@@ -7,9 +7,9 @@ from fraudscore.cli.cluster import spread
 from fraudscore.cli.main import note
 from fraudscore.errors import FraudscoreError
 from fraudscore.files import check_outputs, replacing
-from fraudscore.locations import directory
-from fraudscore.names import CARD_FEATURES, fold, listing
-from fraudscore.store import Store
+from fraudscore.inputs.names import CARD_FEATURES, fold, listing
+from fraudscore.store.locations import directory
+from fraudscore.store.promotion import Store
 from fraudscore.tables.reader import open_tables
 from training import dataset, pipeline
 from training.options import Options

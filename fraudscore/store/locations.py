@@ -7,8 +7,8 @@ from pathlib import Path
 from fraudscore import artifact
 from fraudscore.errors import FraudscoreError
 from fraudscore.model import Model
-from fraudscore.pointer import VERSION_PATTERN
-from fraudscore.store import SHIPPED_SUFFIX, Store
+from fraudscore.store.pointer import VERSION_PATTERN
+from fraudscore.store.promotion import SHIPPED_SUFFIX, Store
 
 _STORE = Path("models")
 
@@ -36,7 +36,7 @@ def default() -> Path:
     """./models if that is a store, else the pretrained Gaussian, in the package or beside it."""
     if Store(_STORE).exists():
         return _STORE
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     for folder in (package / "pretrained", package.parent / "models"):
         for path in folder.glob(f"gaussian-*{SHIPPED_SUFFIX}"):
             return path

@@ -4,11 +4,11 @@ from argparse import Namespace
 from contextlib import closing
 
 from fraudscore.cli.main import note
+from fraudscore.inputs.names import listing
 from fraudscore.log import writing
 from fraudscore.log.database import Database
 from fraudscore.log.reading import Window
 from fraudscore.log.truth import days_ago
-from fraudscore.names import listing
 
 
 def export(arguments: Namespace) -> None:
@@ -33,7 +33,7 @@ def export(arguments: Namespace) -> None:
 
 
 def outcomes(arguments: Namespace) -> None:
-    from fraudscore.log.chargebacks import read_outcomes
+    from fraudscore.log.outcome_files import read_outcomes
     from fraudscore.tables.reader import open_tables
 
     frauds = read_outcomes(open_tables(arguments.data), arguments.label)

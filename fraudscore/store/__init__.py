@@ -1,0 +1,1 @@
+"""The store: immutable artifacts, and one pointer that names the live one."""
