@@ -16,8 +16,8 @@ import numpy as np
 from fraudscore.inputs.names import CARD_FEATURES
 from fraudscore.tables.reader import open_tables
 from tests.support import ROOT
-from training import dataset, folds
-from training.dataset import Dataset
+from training.data import dataset, folds
+from training.data.dataset import Dataset
 
 T = TypeVar("T")
 Table = list[list[str]]

@@ -12,9 +12,12 @@ from sklearn.model_selection import StratifiedKFold
 from benchmarks.bench import Bench, Table, alternate, ratio, seconds, subset
 from benchmarks.peers.tuned_xgboost import tuned
 from fraudscore.model import Model
-from training import ensemble_fit, folds, gaussian_fit, pipeline
-from training.dataset import Dataset
-from training.methods import METHODS
+from training import pipeline
+from training.data import folds
+from training.data.dataset import Dataset
+from training.ensemble import fitting as ensemble_fit
+from training.ensemble.methods import METHODS
+from training.gaussian import fitting as gaussian_fit
 from training.options import Options
 
 Scorer = Callable[[np.ndarray], np.ndarray]

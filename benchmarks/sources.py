@@ -9,9 +9,11 @@ from sklearn.model_selection import train_test_split
 from benchmarks.bench import Bench, Table, subset
 from benchmarks.detection import fitted, splits
 from fraudscore.tables.reader import open_tables
-from training import dataset, ensemble_fit, noise_filter
-from training.dataset import Dataset
-from training.methods import METHODS
+from training.data import dataset
+from training.data.dataset import Dataset
+from training.ensemble import fitting as ensemble_fit
+from training.ensemble import noise_filter
+from training.ensemble.methods import METHODS
 
 PAPERS_METHODS = ("undersampling", "rusboost", "underbagging", "easy-ensemble")
 # ROC AUC without and with the filter, in the order of PAPERS_METHODS.

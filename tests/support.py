@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fraudscore import artifact
 from training import pipeline
-from training.dataset import Dataset
+from training.data.dataset import Dataset
 from training.options import Options
 
 ROOT = Path(__file__).parent.parent

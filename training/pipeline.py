@@ -13,10 +13,12 @@ from fraudscore.drift import Reference
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.names import listing
 from fraudscore.model import Metadata, Model
-from training import calibration, folds, gaussian_fit
-from training.dataset import Dataset
+from training.data import folds
+from training.data.dataset import Dataset
+from training.evaluation import calibration
+from training.evaluation.ranking import Ranking
+from training.gaussian import fitting as gaussian_fit
 from training.options import Options
-from training.ranking import Ranking
 
 # With fewer false alarms to count, a threshold's rate is off by a third or more.
 PINNING_ALARMS = 10
@@ -67,7 +69,7 @@ def fit(data: Dataset, first: Ints, options: Options, progress: Progress) -> Tra
         curve = calibration.compressed(ranking, fraud_rate)
     else:
         # Imported here, because its libraries take longer to import than a Gaussian to fit.
-        from training import ensemble_fit
+        from training.ensemble import fitting as ensemble_fit
 
         validation["gaussian"] = ranking.figures({})
         ensemble = ensemble_fit.fit(x, y, fold, classes, data.features, options, progress)

@@ -9,7 +9,7 @@ import pytest
 from fraudscore import FraudscoreError
 from fraudscore.tables import sources
 from fraudscore.tables.reader import open_tables
-from training import dataset
+from training.data import dataset
 
 CLEAN = "a,b,Class\n1,-2.5,0\n3,4,1\n100000,0.5,0\n"
 X, Y = [[1, -2.5], [3, 4], [1e5, 0.5]], [False, True, False]

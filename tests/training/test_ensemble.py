@@ -8,11 +8,12 @@ from sklearn.metrics import roc_auc_score
 from fraudscore import FraudscoreError
 from fraudscore.cli.arguments import METHODS as METHOD_NAMES
 from tests.support import made_up, same, trained
-from training import noise_filter, pipeline
-from training.dataset import Dataset
-from training.methods import METHODS
+from training import pipeline
+from training.data.dataset import Dataset
+from training.ensemble import noise_filter
+from training.ensemble.methods import METHODS
+from training.evaluation.ranking import Ranking
 from training.options import Options
-from training.ranking import Ranking
 
 
 @pytest.fixture(params=METHOD_NAMES)

@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import fraudscore
 from tests.support import ENSEMBLE, GAUSSIAN, SAMPLE, as_frame, made_up, sample
-from training.ranking import Ranking
+from training.evaluation.ranking import Ranking
 
 tied_scores = st.lists(st.integers(-5, 5).map(float), min_size=1, max_size=40)
 

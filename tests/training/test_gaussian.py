@@ -7,8 +7,9 @@ from sklearn.metrics import roc_auc_score
 
 from fraudscore import FraudscoreError
 from tests.support import made_up, same, sample, trained
-from training import folds, pipeline
-from training.dataset import Dataset
+from training import pipeline
+from training.data import folds
+from training.data.dataset import Dataset
 from training.options import Options
 
 

@@ -10,8 +10,9 @@ from fraudscore.files import check_outputs, replacing
 from fraudscore.inputs.names import fold
 from fraudscore.store import locations
 from fraudscore.tables.reader import open_tables
-from training import dataset, evaluation
-from training.summary import evaluation_summary
+from training.data import dataset
+from training.evaluation import comparison as evaluation
+from training.evaluation.summary import evaluation_summary
 
 
 def evaluate(arguments: Namespace) -> None:
@@ -36,7 +37,7 @@ def evaluate(arguments: Namespace) -> None:
     summary = evaluation_summary(result)
     print(json.dumps(result, indent=2, allow_nan=False) if arguments.json else text.plain(summary))
     if arguments.report:
-        from training import report
+        from training.evaluation import report
 
         title = " against ".join(model.version for model in models)
         with replacing(arguments.report) as file:

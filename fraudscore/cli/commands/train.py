@@ -11,7 +11,8 @@ from fraudscore.inputs.names import CARD_FEATURES, fold, listing
 from fraudscore.store.locations import directory
 from fraudscore.store.promotion import Store
 from fraudscore.tables.reader import open_tables
-from training import dataset, pipeline
+from training import pipeline
+from training.data import dataset
 from training.options import Options
 
 
@@ -53,7 +54,7 @@ def train(arguments: Namespace) -> None:
             file.write(encoded)
     print(text.plain(summary))
     if arguments.report:
-        from training import report
+        from training.evaluation import report
 
         title = f"{model.version}, out of fold"
         page = report.page(

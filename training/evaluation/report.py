@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from fraudscore.arrays import Flags, Floats
 from fraudscore.model import Model
 from fraudscore.text import Block
-from training.ranking import Ranking
+from training.evaluation.ranking import Ranking
 
 _COLOURS = ("#1f5fa8", "#c2571a")
 _STYLE = """

@@ -7,8 +7,8 @@ import numpy as np
 
 from fraudscore.arrays import Flags, Floats
 from fraudscore.model import Model
-from training.dataset import Dataset
-from training.ranking import Ranking, areas
+from training.data.dataset import Dataset
+from training.evaluation.ranking import Ranking, areas
 
 FALSE_POSITIVE_RATES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
 MEASURES = ("average_precision", "roc_auc")

@@ -7,7 +7,7 @@ import numpy as np
 
 from fraudscore.arrays import Floats
 from fraudscore.model import Calibration
-from training.ranking import Ranking
+from training.evaluation.ranking import Ranking
 
 WIDTHS = (1.0, 4.0, 16.0, 64.0)
 

@@ -12,8 +12,8 @@ import numpy as np
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
 from fraudscore.scorers.gaussian import Gaussian
-from training.folds import FOLDS
-from training.ranking import Ranking
+from training.data.folds import FOLDS
+from training.evaluation.ranking import Ranking
 
 SHRINKAGES = (0.0, 0.3, 0.7, 0.9, 0.97, 0.99, 0.997, 0.999, 1.0)
 SINGULAR = 1e-12  # An eigenvalue this far below the largest is rounding error.

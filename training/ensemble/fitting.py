@@ -12,12 +12,14 @@ from tqdm import tqdm
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
 from fraudscore.scorers.trees import Trees
-from training import export, gaussian_fit, noise_filter
-from training.folds import FOLDS
-from training.methods import METHODS, Method
-from training.noise_filter import Verdict
+from training.data.folds import FOLDS
+from training.ensemble import conversion as export
+from training.ensemble import noise_filter
+from training.ensemble.methods import METHODS, Method
+from training.ensemble.noise_filter import Verdict
+from training.evaluation.ranking import Ranking
+from training.gaussian import fitting as gaussian_fit
 from training.options import Options
-from training.ranking import Ranking
 
 
 @dataclass(frozen=True, eq=False)

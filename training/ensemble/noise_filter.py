@@ -7,7 +7,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
-from training.gaussian_fit import units
+from training.gaussian.fitting import units
 
 DEFAULT_K = 5
 MIN_FRAUDS = 5

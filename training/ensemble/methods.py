@@ -17,8 +17,8 @@ from sklearn.tree import DecisionTreeClassifier
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
 from fraudscore.scorers.trees import MAX_LEAVES, Trees
-from training import export
-from training.gaussian_fit import units
+from training.ensemble import conversion as export
+from training.gaussian.fitting import units
 
 
 class Sample(NamedTuple):

@@ -1,0 +1,1 @@
+"""Labelled rows: choosing their columns, reading them, and splitting them into folds."""

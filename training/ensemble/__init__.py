@@ -1,0 +1,1 @@
+"""Fitting tree ensembles, with or without the nearest-neighbour noise filter."""

@@ -1,0 +1,1 @@
+"""Measuring scores against labels: ranking, calibration, comparison and reports."""

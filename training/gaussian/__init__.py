@@ -1,0 +1,1 @@
+"""Fitting the Gaussian likelihood-ratio model."""
