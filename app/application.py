@@ -1,25 +1,22 @@
-"""The FastAPI application."""
+"""The FastAPI application, which puts the routes and the service together."""
 
 from collections.abc import Awaitable
 from functools import partial
 from typing import Any
 
-import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from app.http import errors as problems
+from app.errors import InvalidError
+from app.http import access
 from app.http.endpoint import Endpoint
-from app.routes import console, openapi
-from app.routes import decisions as feedback
-from app.routes import health as status
-from app.routes import models as admin
-from app.routes import v2 as inference_protocol
-from app.routes.score import Scoring
-from app.runtime.service import Service
+from app.http.errors import error_reply
+from app.routes import console, decisions, health, models, openapi, score, v2
+from app.runtime.batcher import Batcher
+from app.service import Service
 from app.settings import Settings
 from fraudscore import FraudscoreError, __version__
 
@@ -41,19 +38,22 @@ class Application(FastAPI):
             redoc_url=None,
             redirect_slashes=False,
         )
-        self.state.service, self.state.drift = service, status.DriftGauge(service)
+        self.state.service, self.state.drift = service, health.DriftGauge(service)
 
-        scoring = Scoring(service)
-        infer = Endpoint(service, "/v2/infer", partial(inference_protocol.infer, service))
+        guard = None if service.access.is_open(access.SCORE) else service.access
+        bare = partial(Endpoint, access=guard, bodies=service.bodies, count=service.metrics.request)
+        # With a log, a group shares one commit, which is always worth waiting a turn for.
+        submit = Batcher(partial(score.singles, service), always_wait=bool(service.log)).submit
+        infer = bare("/v2/infer", partial(v2.infer, service))
         self._short_cuts = {
-            "/score": Endpoint(service, "/score", scoring.one),
-            "/score/batch": Endpoint(service, "/score/batch", scoring.batch),
-            f"/v2/models/{inference_protocol.NAME}/infer": infer,
+            "/score": bare("/score", lambda scope, body: submit(scope["query_string"], body)),
+            "/score/batch": bare("/score/batch", partial(score.batch, service)),
+            "/v2/models/fraudscore/infer": infer,
         }
-        named = {f"{path}/infer": infer for path in inference_protocol.MODEL_PATHS}
+        named = {f"{path}/infer": infer for path in v2.MODEL_PATHS}
         for path, endpoint in (self._short_cuts | named).items():
             self.router.routes.append(Route(path, endpoint, methods=["POST"]))
-        for module in (status, inference_protocol, admin, feedback, console):
+        for module in (health, v2, models, decisions, console):
             self.include_router(module.router)
         for kind in (HTTPException, RequestValidationError, FraudscoreError, OSError):
             self.add_exception_handler(kind, _answer_error)
@@ -76,10 +76,7 @@ class Application(FastAPI):
 async def _answer_error(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         fault = error.errors()[0]
-        error = problems.InvalidError(
-            fault["loc"], f"{fault['loc'][-1]}: {fault['msg']}", fault["type"]
-        )
-    error = problems.as_http(error)
+        error = InvalidError(fault["loc"], f"{fault['loc'][-1]}: {fault['msg']}", fault["type"])
     path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
-    status_code, body = problems.answer(path, error)
-    return Response(msgspec.json.encode(body), status_code, error.headers, "application/json")
+    status, headers, body = error_reply(path, error)
+    return Response(body, status, {name.decode(): value.decode() for name, value in headers})

@@ -1,11 +1,6 @@
-"""The entry point for `uvicorn app.main:app`."""
+"""The entry point for `uvicorn app.main:app`. It changes nothing of the process but its logging."""
 
 import logging
-import os
-
-# One BLAS thread a worker, unless set: more would only compete with the other workers. It must
-# be said before NumPy is imported.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 from app.application import Application
 from app.settings import read_settings

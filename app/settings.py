@@ -12,6 +12,8 @@ Seconds = Annotated[FiniteFloat, Field(gt=0)]
 
 
 class Settings(BaseSettings):
+    """Everything that can be set. docs/deployment.md gives the meaning of each."""
+
     model_config = SettingsConfigDict(env_prefix="FRAUDSCORE_", env_ignore_empty=True, frozen=True)
 
     models: Path | None = None
@@ -27,6 +29,11 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     admin_token: SecretStr | None = None
     review_token: SecretStr | None = None
+
+    @property
+    def overrides(self) -> dict[str, float]:
+        """The thresholds that are set here, and so replace those of any model."""
+        return self.model_dump(include={"threshold", "review_threshold"}, exclude_none=True)
 
 
 def read_settings() -> Settings:

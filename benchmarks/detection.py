@@ -57,8 +57,10 @@ def areas(score: Scorer, test: Dataset) -> tuple[float, float]:
 
 def _one_fit(data: Dataset) -> None:
     """The guiding Gaussian, the subsets, the members and their export."""
-    classes = gaussian_fit.Fit.of(data.x, data.y, np.arange(len(data.y)) % folds.FOLDS).whole
-    plan = ensemble_fit.Rows.ranked(data.x, data.y, np.ones(len(data.y), bool), classes)
+    classes = gaussian_fit.FoldedClasses.of(
+        data.x, data.y, np.arange(len(data.y)) % folds.FOLDS
+    ).whole
+    plan = ensemble_fit.Plan.ranked(data.x, data.y, np.ones(len(data.y), bool), classes)
     ensemble_fit.fit_many(data.x, data.y, [plan], data.features, METHODS["guided"], 0)
 
 
@@ -127,9 +129,7 @@ def mislabelled(bench: Bench) -> list[Table]:
                     )
                 ] = True
                 model = fitted(replace(train, y=y), method="guided", knn=knn)
-                results.append(
-                    (model.metadata.method["filter"]["used"], *areas(model.log2_ratio, test))
-                )
+                results.append((model.metadata.method.filter.used, *areas(model.log2_ratio, test)))
             used, *figures = np.mean(results, axis=0)
             labels = "half the frauds are mislabelled rows" if wrong else "as published"
             table.append(

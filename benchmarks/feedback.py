@@ -171,10 +171,10 @@ def loop(bench: Bench) -> list[Table]:
                 "False alarms",
             ]
         ]
-        for label, version in zip(
+        for label, event in zip(
             ("Retrained", "Trained on the first half"), store.pointer().trail(), strict=True
         ):
-            model = fraudscore.load(store.path(version))
+            model = fraudscore.load(store.path(event.version))
             blocked = model.log2_ratio(last.x) >= model.threshold
             counts = [f"{blocked[last.y].sum()} of {last.y.sum()}", str(blocked[~last.y].sum())]
             table.append(

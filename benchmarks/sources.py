@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 from benchmarks.bench import Bench, Table, subset
 from benchmarks.detection import fitted, splits
 from fraudscore.tables.reader import open_tables
-from training.data import dataset
+from training.data import columns, dataset
 from training.data.dataset import Dataset
 from training.ensemble import fitting as ensemble_fit
 from training.ensemble import noise_filter
@@ -77,7 +77,7 @@ def article(bench: Bench) -> list[Table]:
 
 
 def _fold(train: Dataset, test: Dataset, method: str) -> list[float]:
-    plain = ensemble_fit.Rows(np.flatnonzero(train.y), np.flatnonzero(~train.y))
+    plain = ensemble_fit.Plan(np.flatnonzero(train.y), np.flatnonzero(~train.y))
     filtered = plain.without(noise_filter.examine(train.x, train.y, np.ones(len(train.y), bool), 5))
     ensembles = ensemble_fit.fit_many(
         train.x, train.y, [plain, filtered], train.features, METHODS[method], 0
@@ -89,7 +89,7 @@ def paper(bench: Bench) -> list[Table]:
     table = [["Data", "", *(f"`{method}`" for method in (*PAPERS_METHODS, "guided"))]]
     for name, published in PUBLISHED.items():
         tables = open_tables([bench.uci / f"{name}.csv"])
-        data = dataset.read(tables, dataset.choose_features(tables[0], None, [], "Class"), "Class")
+        data = dataset.read(tables, columns.choose_features(tables[0], None, [], "Class"), "Class")
         cells = []
         for method in (*PAPERS_METHODS, "guided"):
             results = Parallel(n_jobs=-1)(

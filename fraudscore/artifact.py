@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from fraudscore.arrays import Floats
 from fraudscore.drift import Reference
-from fraudscore.errors import ArtifactError, RowError
-from fraudscore.inputs.names import fold
-from fraudscore.model import Metadata, Model
+from fraudscore.errors import ArtifactError
+from fraudscore.inputs.description import Inputs
+from fraudscore.model import Model
+from fraudscore.records import Metadata
 from fraudscore.scorers.gaussian import Gaussian
 from fraudscore.scorers.trees import Trees
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 16 * 2**20
 _INTEGER_ARRAYS = {"trees.roots", "trees.feature", "trees.left", "trees.right"}
 
@@ -60,9 +61,9 @@ def decode(data: bytes, *, probe: bool = True) -> Model:
         if probe and not np.allclose(
             _probe(model, arrays["probe.rows"]), arrays["probe.scores"], rtol=5e-10, atol=5e-10
         ):
-            raise ArtifactError("the artifact does not reproduce the scores of its probe rows")
-    except (msgspec.ValidationError, KeyError, RowError) as error:
-        raise ArtifactError(f"the artifact is malformed: {error!r}") from None
+            raise ValueError("it does not reproduce the scores of its probe rows")
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        raise ArtifactError(f"the artifact is malformed: {str(error)[:200]}") from None
     return model
 
 
@@ -89,9 +90,9 @@ def _unpack(data: bytes) -> tuple[_Envelope, Arrays]:
         raise ArtifactError(
             "not a fraudscore artifact, or a truncated or damaged one (a pickle is never loaded)"
         ) from None
-    if envelope.format != FORMAT:
+    if not 1 <= envelope.format <= FORMAT:
         raise ArtifactError(
-            f"the artifact has format {envelope.format} and this release reads format {FORMAT}; "
+            f"the artifact has format {envelope.format} and this release reads up to {FORMAT}; "
             "upgrade fraudscore to read a newer one"
         )
     return envelope, arrays
@@ -101,21 +102,29 @@ def _assemble(envelope: _Envelope, arrays: Arrays) -> Model:
     def part(name: str, kind: Any) -> Any:
         return kind(**{f.name: arrays[f"{name}.{f.name}"] for f in fields(kind)})
 
-    metadata = msgspec.json.decode(envelope.model, type=Metadata)
+    metadata = _metadata(envelope)
     trees = part("trees", Trees) if "trees.roots" in arrays else None
     model = Model(metadata, part("gaussian", Gaussian), trees, part("reference", Reference))
-    d, rows = len(metadata.features), arrays["probe.rows"]
+    d, rows = len(model.columns), arrays["probe.rows"]
     if not (
         all(a.dtype == _dtype(name) and np.isfinite(a).all() for name, a in arrays.items())
         and all(p.is_sound(d) for p in (model.gaussian, model.reference, trees) if p is not None)
         and envelope.version.startswith(f"{model.kind}-")
-        and len({fold(name) for name in metadata.features} - {"id", "threshold"}) == d
-        and (metadata.fill is None or len(metadata.fill) == d)
         and rows.shape[1:] == (d,)
         and arrays["probe.scores"].shape == (2 if trees is None else 3, len(rows))
     ):
-        raise ArtifactError("the artifact is malformed: its arrays do not make a model")
+        raise ValueError("its arrays do not make a model")
     return replace(model, version=envelope.version)
+
+
+def _metadata(envelope: _Envelope) -> Metadata:
+    """An older format is brought up to date in memory. Its file and its version stay the same."""
+    stored = msgspec.json.decode(envelope.model, type=dict)
+    if envelope.format == 1:
+        names = msgspec.convert(stored["features"], list[str])
+        fill = msgspec.convert(stored.get("fill"), list[float] | None)
+        stored["inputs"] = Inputs.numbers(names, fill)
+    return msgspec.convert(stored, Metadata)
 
 
 def _probe(model: Model, rows: Floats) -> Floats:

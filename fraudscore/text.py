@@ -1,82 +1,126 @@
-"""Figures as paragraphs and tables, for a terminal or a page."""
+"""Records as paragraphs and tables, for a terminal or a page."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-Table = list[list[str]]  # The first row is the heading.
-Block = str | Table
+import msgspec
+
+from fraudscore.inputs.names import listing
+from fraudscore.records import Areas, Description, FilterReport, OperatingPoint
+from fraudscore.store.listing import DamagedEntry, Entry, Overview
+
+RECENT_EVENTS = 10
+
+Grid = list[list[str]]  # Rows of cells, of which the first is the heading.
+Block = str | Grid
 
 
 def plain(blocks: Iterable[Block]) -> str:
     return "\n\n".join(block if isinstance(block, str) else _aligned(block) for block in blocks)
 
 
+def as_json(record: msgspec.Struct) -> str:
+    return msgspec.json.format(msgspec.json.encode(record)).decode()
+
+
 def percent(share: float | None, digits: int = 1) -> str:
     return "-" if share is None else f"{share:.{digits}%}"
 
 
-def threshold_table(heading: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
-    table = [[heading, "threshold", "recall", "precision", "false alarms", "of legitimate"]]
-    for name, row in rows.items():
-        rates = [percent(row["recall"]), percent(row["precision"])]
-        alarms = [f"{row['false_alarms']:,}", percent(row["false_positive_rate"], 3)]
-        table.append([name, f"{row['threshold']:.2f}", *rates, *alarms])
-    return table
+def threshold_grid(heading: str, points: Iterable[tuple[str, OperatingPoint]]) -> Grid:
+    grid = [[heading, "threshold", "recall", "precision", "false alarms", "of legitimate"]]
+    for name, point in points:
+        rates = [percent(point.recall), percent(point.precision)]
+        alarms = [f"{point.false_alarms:,}", percent(point.false_positive_rate, 3)]
+        grid.append([name, f"{point.threshold:.2f}", *rates, *alarms])
+    return grid
 
 
-def model_summary(model: Mapping[str, Any]) -> list[Block]:
-    """For a model as `Model.describe` gives it."""
-    method, validation = model["method"], model["validation"]
-    source = "as given" if validation["fraud_rate_given"] else "the data's own; see --fraud-rate"
-    width = len(model["features"])
+def model_summary(model: Description) -> list[Block]:
+    method, validation, width = model.method, model.validation, len(model.inputs)
+    source = "as given" if validation.fraud_rate_given else "the data's own; see --fraud-rate"
     facts = [
-        f"{model['version']}: {method['name']}, {width} feature{'s' * (width > 1)}, "
-        f"shrinkage {method['shrinkage']:g}",
-        f"Blocks at {model['threshold']:.6g}, reviews at {model['review_threshold']:.6g}",
-        f"Assumed fraud rate: {percent(validation['fraud_rate'], 3)} ({source})",
+        f"{model.version}: {method.name}, {width} feature{'s' * (width > 1)}, "
+        f"shrinkage {method.shrinkage:g}",
+        f"Blocks at {model.threshold:.6g}, reviews at {model.review_threshold:.6g}",
+        f"Assumed fraud rate: {percent(validation.fraud_rate, 3)} ({source})",
     ]
-    if model["derived_from"]:
-        facts.append(f"Derived from {model['derived_from']} with new thresholds")
-    if "filter" in method:
-        facts += _filter_facts(method["filter"])
+    if model.derived_from:
+        facts.append(f"Derived from {model.derived_from} with new thresholds")
+    if method.filter:
+        facts += _filter_facts(method.filter)
     blocks: list[Block] = ["\n".join(facts)]
-    for key, title in (
-        ("out_of_fold", "Out of fold"),
-        ("gaussian", "The Gaussian alone, out of fold"),
-        ("later", "Fitted on the first 70%, tested on the rest"),
+    for figures, title in (
+        (validation.out_of_fold, "Out of fold"),
+        (validation.gaussian, "The Gaussian alone, out of fold"),
+        (validation.later, "Fitted on the first 70%, tested on the rest"),
     ):
-        if figures := validation.get(key):
-            size = f"{figures['rows']:,} rows, {figures['frauds']:,} frauds"
+        if figures:
+            size = f"{figures.rows:,} rows, {figures.frauds:,} frauds"
             blocks.append(f"{title} ({size}):\n  {_areas(figures)}")
-            if thresholds := figures.get("thresholds"):
-                ordered = {name: thresholds[name] for name in ("block", "review", "zero")}
-                blocks.append(threshold_table("", ordered))
-    if reason := validation.get("later_skipped"):
-        blocks.append(f"No test on later rows: {reason}.")
-    if validation["notes"] and not model["derived_from"]:
-        blocks.append("\n".join(validation["notes"]))
+            if figures.thresholds:
+                blocks.append(threshold_grid("", figures.thresholds.items()))
+    if validation.later_skipped:
+        blocks.append(f"No test on later rows: {validation.later_skipped}.")
+    if validation.notes and not model.derived_from:
+        blocks.append("\n".join(validation.notes))
     return blocks
 
 
-def _filter_facts(report: Mapping[str, Any]) -> list[str]:
-    state = "used" if report["used"] else f"not used: {report.get('skipped', 'it did not help')}"
+def entry_summary(entry: Entry) -> list[Block]:
+    features = f"Features: {listing((column.name for column in entry.inputs), 100)}"
+    state = "It is live." if entry.live else "It is not live."
+    return [*model_summary(entry), f"{features}\n{state}{kept_order(entry)}"]
+
+
+def receipt(entry: Entry) -> str:
+    state = "is live" if entry.live else "is in the store, and waits for promotion"
+    thresholds = f"It blocks at {entry.threshold:g} and reviews at {entry.review_threshold:g}."
+    return f"{entry.version} {state}. {thresholds}{kept_order(entry)}"
+
+
+def kept_order(entry: Entry) -> str:
+    if entry.features == [column.name for column in entry.inputs]:
+        return ""
+    return f"\nA V2 tensor keeps the columns that it had: {listing(entry.features, 100)}."
+
+
+def store_summary(overview: Overview) -> list[Block]:
+    grid = [["version", "", "method", "block", "review", "avg precision", "ROC AUC", "origin"]]
+    faults = [overview.error]
+    for entry in overview.versions:
+        row = [entry.version, "live" if entry.live else ""]
+        if isinstance(entry, DamagedEntry):
+            grid.append([*row, "damaged", *[""] * 5])
+            faults.append(entry.error)
+            continue
+        figures = entry.validation.out_of_fold
+        row += [entry.method.name, f"{entry.threshold:.2f}", f"{entry.review_threshold:.2f}"]
+        row += [f"{figures.average_precision:.3f}", f"{figures.roc_auc:.3f}"]
+        grid.append([*row, entry.derived_from or ("pretrained" if entry.pretrained else "")])
+    events = [[e.time or "at the start", e.action, e.version] for e in overview.history]
+    heading = f"last {RECENT_EVENTS} (--json has all)" if events[RECENT_EVENTS:] else "history"
+    return [grid, [[heading, "", ""], *events[-RECENT_EVENTS:]], *filter(None, faults)]
+
+
+def _filter_facts(report: FilterReport) -> list[str]:
+    state = "used" if report.used else f"not used: {report.skipped or 'it did not help'}"
     facts = [f"Noise filter {state}"]
-    if "k" in report:
-        counts = ", ".join(f"{report[kind]:,} {kind}" for kind in ("safe", "borderline", "noise"))
-        facts.append(f"  frauds at K={report['k']}: {counts}")
-    facts += [
-        f"  {side} it: {_areas(report[side])}" for side in ("with", "without") if side in report
-    ]
+    if report.k:
+        counts = f"{report.safe} safe, {report.borderline} borderline, {report.noise} noise"
+        facts.append(f"  frauds at K={report.k}: {counts}")
+    if report.filtered and report.unfiltered:
+        facts.append(f"  with it: {_areas(report.filtered)}")
+        facts.append(f"  without it: {_areas(report.unfiltered)}")
     return facts
 
 
-def _areas(figures: Mapping[str, Any]) -> str:
-    return f"average precision {figures['average_precision']:.3f}, ROC AUC {figures['roc_auc']:.3f}"
+def _areas(areas: Areas) -> str:
+    return f"average precision {areas.average_precision:.3f}, ROC AUC {areas.roc_auc:.3f}"
 
 
-def _aligned(table: Table) -> str:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+def _aligned(grid: Grid) -> str:
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     return "\n".join(
         "  ".join([f"  {row[0]:<{widths[0]}}", *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in table
+        for row in grid
     )

@@ -17,6 +17,17 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+SLOW_FIXTURES = {"serve", "server", "need", "cluster", "checkout", "database"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test is quick unless it needs another process or program, or is marked slow."""
+    for item in items:
+        if SLOW_FIXTURES.isdisjoint(item.fixturenames) and not item.get_closest_marker("slow"):
+            item.add_marker("quick")
+
+
 class Result(NamedTuple):
     status: int
     out: str

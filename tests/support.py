@@ -25,6 +25,7 @@ FRAUD = json.loads((ROOT / "examples/fraud.json").read_text())
 LEGITIMATE = json.loads((ROOT / "examples/legitimate.json").read_text())
 GAUSSIAN = next(ROOT.glob("models/gaussian-*.pretrained.safetensors"))
 ENSEMBLE = next(ROOT.glob("models/ensemble-*.pretrained.safetensors"))
+FORMATS = ROOT / "tests/formats"
 BIN = Path(sys.executable).parent
 ADMIN = {"Authorization": "Bearer admin-secret"}
 

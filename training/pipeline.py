@@ -1,9 +1,8 @@
-"""From labelled rows to a validated model."""
+"""The steps of training, which lead from labelled rows to a validated model."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -11,8 +10,10 @@ import numpy as np
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.drift import Reference
 from fraudscore.errors import FraudscoreError
+from fraudscore.inputs.description import Inputs
 from fraudscore.inputs.names import listing
-from fraudscore.model import Metadata, Model
+from fraudscore.model import Model
+from fraudscore.records import Figures, Metadata, Method, Validation
 from training.data import folds
 from training.data.dataset import Dataset
 from training.evaluation import calibration
@@ -29,6 +30,8 @@ Progress = Callable[[str], None]
 
 @dataclass(frozen=True, eq=False)
 class Trained:
+    """A model, with the scores by which it was validated."""
+
     model: Model
     out_of_fold: Floats  # (n,) log2 ratios
 
@@ -37,33 +40,34 @@ def train(data: Dataset, options: Options, progress: Progress = lambda _: None) 
     """Fit on all the rows, and repeat the whole procedure on the first 70% to test on the rest."""
     first = folds.first_copies(data.x)
     trained = fit(data, first, options, progress)
-    validation = trained.model.metadata.validation | _later(data, first, options, progress)
+    try:
+        later, skipped = _later(data, first, options, progress), None
+    except FraudscoreError as error:
+        later, skipped = None, str(error)
+    validation = msgspec.structs.replace(
+        trained.model.metadata.validation, later=later, later_skipped=skipped
+    )
     metadata = msgspec.structs.replace(trained.model.metadata, validation=validation)
     return replace(trained, model=replace(trained.model, metadata=metadata))
 
 
 def fit(data: Dataset, first: Ints, options: Options, progress: Progress) -> Trained:
     """Every choice is made on out-of-fold scores of these rows. `first` marks their copies."""
-    x, y, fill = data.x, data.y, _medians(data) if options.fill_blanks else None
-    if fill is not None:
-        x = np.where(np.isnan(x), fill, x)
+    inputs = Inputs.numbers(data.features, _medians(data) if options.fill_blanks else None)
+    x, y = inputs.features(data.x), data.y
     _check(data.features, x, y, first)
     fold = folds.assign(first, y, options.seed)
     fraud_rate = options.fraud_rate or float(y.mean())
 
     progress(f"Validating the Gaussian in {folds.FOLDS} folds")
-    classes = gaussian_fit.Fit.of(x, y, fold)
+    classes = gaussian_fit.FoldedClasses.of(x, y, fold)
     shrinkages = gaussian_fit.SHRINKAGES if options.shrinkage == "auto" else (options.shrinkage,)
     candidates = classes.out_of_fold(x, fold, shrinkages)
     best = gaussian_fit.best_shrinkage(candidates, y, options.fraud_rate)
     scores, trees = candidates[best].copy(), None
     del candidates
     ranking = Ranking.of(scores, y, options.fraud_rate)
-    method: dict[str, Any] = {"name": options.method or "gaussian", "shrinkage": shrinkages[best]}
-    validation: dict[str, Any] = {
-        "fraud_rate": fraud_rate,
-        "fraud_rate_given": bool(options.fraud_rate),
-    }
+    gaussian_figures, filter_report = None, None
 
     if options.method is None:
         curve = calibration.compressed(ranking, fraud_rate)
@@ -71,26 +75,24 @@ def fit(data: Dataset, first: Ints, options: Options, progress: Progress) -> Tra
         # Imported here, because its libraries take longer to import than a Gaussian to fit.
         from training.ensemble import fitting as ensemble_fit
 
-        validation["gaussian"] = ranking.figures({})
+        gaussian_figures = ranking.figures({})
         ensemble = ensemble_fit.fit(x, y, fold, classes, data.features, options, progress)
         trees = replace(
             ensemble.trees, affine=calibration.affine(Ranking.of(ensemble.out_of_fold, y))
         )
         scores = ensemble.out_of_fold * trees.affine[0] + trees.affine[1]
         ranking, curve = Ranking.of(scores, y, options.fraud_rate), calibration.bayes(fraud_rate)
-        method["filter"] = ensemble.filter
+        filter_report = ensemble.filter
 
     block, review = ranking.threshold(options.block_fpr), ranking.threshold(options.review_fpr)
-    method |= {
-        "block_fpr": options.block_fpr,
-        "review_fpr": options.review_fpr,
-        "seed": options.seed,
-    }
-    validation["out_of_fold"] = ranking.figures({"block": block, "review": review, "zero": 0.0})
-    validation["notes"] = _notes(ranking, options)
-    metadata = Metadata(
-        data.features, block, review, curve, method, validation, fill, options.credit
+    rates = options.block_fpr, options.review_fpr
+    method = Method(
+        options.method or "gaussian", shrinkages[best], *rates, options.seed, filter_report
     )
+    figures = ranking.figures({"block": block, "review": review, "zero": 0.0})
+    notes = _notes(ranking, options)
+    validation = Validation(fraud_rate, bool(options.fraud_rate), figures, notes, gaussian_figures)
+    metadata = Metadata(inputs, block, review, curve, method, validation, options.credit)
     gaussian = classes.whole.gaussian(shrinkages[best])
     # Trees flatter their own training rows, so their reference is out of fold. A Gaussian hardly
     # does, while its folds' scores differ by more than legitimate rows do: that would be drift.
@@ -100,20 +102,21 @@ def fit(data: Dataset, first: Ints, options: Options, progress: Progress) -> Tra
     return Trained(Model(metadata, gaussian, trees, reference), scores)
 
 
-def _later(data: Dataset, first: Ints, options: Options, progress: Progress) -> dict[str, Any]:
+def _later(data: Dataset, first: Ints, options: Options, progress: Progress) -> Figures:
     cut = int(0.7 * len(first))
     test = np.flatnonzero(first >= cut)  # Not the copies of earlier rows.
     if min(folds.distinct_counts(first[test], data.y[test])) < folds.FOLDS:
-        return {"later_skipped": f"the last 30% has under {folds.FOLDS} rows of one class"}
+        raise FraudscoreError(f"the last 30% has under {folds.FOLDS} rows of one class")
     options = replace(options, halve_folds=True)
     early = Dataset(data.features, data.x[:cut], data.y[:cut])
     try:
         model = fit(early, first[:cut], options, lambda step: progress(f"First 70%: {step}")).model
         ranking = Ranking.of(model.log2_ratio(data.x[test]), data.y[test], options.fraud_rate)
     except FraudscoreError as error:
-        return {"later_skipped": f"in the first 70%, {error}"}
-    thresholds = {"block": model.threshold, "review": model.review_threshold, "zero": 0.0}
-    return {"later": ranking.figures(thresholds)}
+        raise FraudscoreError(f"in the first 70%, {error}") from None
+    return ranking.figures(
+        {"block": model.threshold, "review": model.review_threshold, "zero": 0.0}
+    )
 
 
 def _check(features: tuple[str, ...], x: Floats, y: Flags, first: Ints) -> None:
@@ -139,7 +142,7 @@ def _medians(data: Dataset) -> tuple[float, ...]:
     return tuple(float(np.nanmedian(column)) for column in data.x.T)
 
 
-def _notes(ranking: Ranking, options: Options) -> list[str]:
+def _notes(ranking: Ranking, options: Options) -> tuple[str, ...]:
     notes, have = [], len(ranking.legitimate)
     for name, fpr in (("block", options.block_fpr), ("review", options.review_fpr)):
         if have < (need := math.ceil(PINNING_ALARMS / fpr)):
@@ -151,7 +154,7 @@ def _notes(ranking: Ranking, options: Options) -> list[str]:
             notes.append(
                 f"No fraud reached the {name} threshold in validation; raise --{name}-fpr."
             )
-    return notes
+    return tuple(notes)
 
 
 def _typical_rows(y: Flags, fraud_rate: float, seed: int) -> Ints:

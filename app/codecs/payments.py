@@ -1,74 +1,86 @@
-"""From JSON to transactions."""
+"""Decoding JSON objects into the values that a model reads."""
 
 import math
-import re
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 from msgspec import UNSET, Raw, UnsetType
 from msgspec.structs import astuple
-from starlette.exceptions import HTTPException
 
-from app.http.errors import InvalidError
-from fraudscore.inputs.names import MAX_ID_LENGTH, fold, is_id, listing
-from fraudscore.model import Model
+from app.codecs.json_text import BOM, NUMBER, malformed, split
+from app.errors import InvalidError, TooLargeError
+from fraudscore.answers import Id
+from fraudscore.arrays import Floats
+from fraudscore.inputs.description import Input, Inputs
+from fraudscore.inputs.names import AMOUNT, MAX_ID_LENGTH, fold, is_id, listing
 
-MAX_ROWS = 10_000
 MAX_KEYS = 100_000
-BOM = b"\xef\xbb\xbf"
+SLICE = 250  # Rows of a batch that are decoded and scored before other requests get a turn.
 
-# The features as little-endian float64 (NaN for a blank), the id, and the amount.
-Transaction = tuple[bytes, str | int | UnsetType, float | None]
+# Plain tuples, because a lone request would notice the time that a class takes.
+Payment = tuple[bytes, Id, float | None]  # Its values as float64, its id and its amount.
+Payments = tuple[Floats, list[Id] | UnsetType, Sequence[float | None]]  # The same, by column.
 
-NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
+_FLOAT = np.dtype("<f8")
+_AMOUNT = Input(AMOUNT, "number")
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _SCALAR = msgspec.json.Decoder(float | str | None)
 _ID = msgspec.json.Decoder(int | str | None)
-_ARRAY = msgspec.json.Decoder(list[Raw])
-_USUAL_ID = (
+_PLAIN_ID = (
     Annotated[str, msgspec.Meta(max_length=MAX_ID_LENGTH, pattern=r"\A[^\0]*\Z")]
     | Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 )
 
 
 class Parser:
-    """Reads transactions for one model.
+    """Decodes payments for one model's inputs.
 
-    `_carefully` defines what is accepted. Clients send the same keys every time, so it also
-    compiles a decoder for the spelling it has seen, which takes only plain cases and is five
-    times as fast. Whatever that one declines, `_carefully` reads or explains.
+    `_general` defines what is accepted. Clients send the same keys every time, so it also compiles
+    a decoder for the spelling that it has seen, which takes only plain cases and is five times as
+    fast. Whatever the compiled decoder declines, `_general` reads or explains.
     """
 
-    def __init__(self, model: Model) -> None:
-        self._features = model.features
-        self._folded = [fold(name) for name in self._features]
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._folded = [fold(name) for name in inputs.names]
         self._meaningful = {*self._folded, "id", "amount"}
-        self._blanks = model.metadata.fill is not None
-        self._pack = struct.Struct(f"<{len(self._features)}d").pack
-        self._count = len(self._features)
+        self._pack = struct.Struct(f"<{len(self._folded)}d").pack
+        self._count = len(self._folded)
         self._amount_at = (
             self._folded.index("amount") if "amount" in self._folded else self._count + 1
         )
         self._ignored: set[str] = set()
-        self._lessons = 32  # Bounds the work that clients with ever-changing keys can cause.
-        self._usual: Any = None
-        self._learn(dict(zip(self._folded, self._features, strict=True)), ["Time", "Class"])
+        self._compilations = 32  # Bounds the work that clients with ever-changing keys can cause.
+        self._compiled: Any = None
+        self._compile(dict(zip(self._folded, inputs.names, strict=True)), ["Time", "Class"])
 
-    def parse(self, text: bytes | Raw) -> Transaction:
+    def parse(self, text: bytes | Raw) -> Payment:
         try:
-            values = astuple(self._usual(text))
+            values = astuple(self._compiled(text))
         except (ValueError, TypeError, RecursionError):
-            return self._carefully(bytes(text).removeprefix(BOM))
+            return self._general(bytes(text).removeprefix(BOM))
         count = self._count
         return self._pack(*values[:count]), values[count], values[self._amount_at]
 
-    def _carefully(self, text: bytes) -> Transaction:
+    def slices(self, body: bytes) -> Iterator[Payments]:
+        """The payments of a JSON array, decoded a slice at a time."""
+        rows, parse = split(body), self.parse
+        for start in range(0, len(rows), SLICE):
+            payments: list[Payment] = []
+            try:
+                for row in rows[start : start + SLICE]:
+                    payments.append(parse(row))
+            except InvalidError as error:
+                raise error.in_row(start + len(payments)) from None
+            yield stack(payments)
+
+    def _general(self, text: bytes) -> Payment:
         if text.count(b":") > MAX_KEYS:
-            raise HTTPException(413, f"a transaction may have up to {MAX_KEYS:,} keys")
+            raise TooLargeError(f"a transaction may have up to {MAX_KEYS:,} keys")
         try:
             cells = _OBJECT.decode(text)
         except msgspec.ValidationError:
@@ -89,36 +101,31 @@ class Parser:
                 raise InvalidError(
                     ["body", key], f"{listing([keys[name], key])} name the same field"
                 )
-        if missing := [
-            f for f, name in zip(self._features, self._folded, strict=True) if name not in keys
-        ]:
+        if missing := self._inputs.lacking_in(list(keys)):
             raise InvalidError(
                 ["body", missing[0]], f"missing feature {listing(missing, 30)}", "missing"
             )
-        values = [
-            _number(feature, cells[keys[name]], blanks=self._blanks)
-            for feature, name in zip(self._features, self._folded, strict=True)
-        ]
-        key_of = transaction_id(cells[keys["id"]], ["body", "id"]) if "id" in keys else UNSET
+        values = [_number(c, cells[keys[fold(c.name)]]) for c in self._inputs.columns]
+        key_of = _id(cells[keys["id"]]) if "id" in keys else UNSET
         amount = None
         with suppress(KeyError, InvalidError):  # Only the log uses it, so it refuses no payment.
-            amount = _number("Amount", cells[keys["amount"]], blanks=False)
-        self._learn(keys, cells)
+            amount = _number(_AMOUNT, cells[keys["amount"]])
+        self._compile(keys, cells)
         return self._pack(*values), key_of, amount
 
-    def _learn(self, keys: dict[str, str], sent: Iterable[str]) -> None:
-        if not self._lessons:
+    def _compile(self, keys: dict[str, str], sent: Iterable[str]) -> None:
+        if not self._compilations:
             return
         ignored = self._ignored | {key for key in sent if fold(key) not in self._meaningful}
         if len(ignored) > 500 or any(len(key) > 100 for key in ignored):
             return
         fields: dict[str, tuple[Any, ...]] = {keys[name]: (float,) for name in self._folded}
-        fields[keys.get("id", "id")] = (_USUAL_ID, UNSET)
-        fields.setdefault(keys.get("amount", "Amount"), (float | None, None))
+        fields[keys.get("id", "id")] = (_PLAIN_ID, UNSET)
+        fields.setdefault(keys.get("amount", AMOUNT), (float | None, None))
         fields |= dict.fromkeys(sorted(ignored), (Raw, None))
-        if self._usual and list(fields) == self._spelling:
+        if self._compiled and list(fields) == self._spelling:
             return
-        self._lessons -= 1
+        self._compilations -= 1
         with suppress(ValueError):  # msgspec cannot match a key that has a quote or a backslash.
             named: list[Any] = [(f"f{i}", *field) for i, field in enumerate(fields.values())]
             shape = msgspec.defstruct(
@@ -128,29 +135,17 @@ class Parser:
                 forbid_unknown_fields=True,
                 gc=False,
             )
-            self._usual, self._ignored = msgspec.json.Decoder(shape).decode, ignored
+            self._compiled, self._ignored = msgspec.json.Decoder(shape).decode, ignored
             self._spelling: list[str] = list(fields)
 
 
-def split(body: bytes) -> list[Raw]:
-    """The rows of a JSON array, not yet decoded."""
-    body = body.removeprefix(BOM)
-    try:
-        rows = _rows(body)
-    except msgspec.ValidationError:
-        raise InvalidError(["body"], "the body must be a JSON array", "list_type") from None
-    except (ValueError, RecursionError) as error:
-        raise malformed(body, error) from None
-    check_rows(len(rows))
-    return rows
+def stack(payments: Iterable[Payment]) -> Payments:
+    packed, ids, amounts = zip(*payments, strict=True)
+    values = np.ndarray((len(packed), len(packed[0]) // 8), _FLOAT, bytearray().join(packed))
+    return values, list(ids), amounts
 
 
-def check_rows(count: int) -> None:
-    if count > MAX_ROWS:
-        raise HTTPException(413, f"a batch may have up to {MAX_ROWS:,} rows")
-
-
-def transaction_id(text: Raw, location: list[str | int]) -> str | int | UnsetType:
+def _id(text: Raw) -> Id:
     with suppress(ValueError):
         value: str | int | None = _ID.decode(text)
         if value is None:
@@ -158,70 +153,27 @@ def transaction_id(text: Raw, location: list[str | int]) -> str | int | UnsetTyp
         if is_id(str(value)):
             return value
     raise InvalidError(
-        location,
+        ["body", "id"],
         f"id must be an integer or a string, of up to {MAX_ID_LENGTH} characters and no NUL",
     )
 
 
-def malformed(text: bytes, error: Exception) -> InvalidError:
-    """Say what is wrong with JSON that cannot be read, down to the field where that is a NaN."""
-    if isinstance(error, RecursionError):
-        return InvalidError(["body"], "the JSON is nested too deeply", "json_invalid")
-    stop = int(found[1]) if (found := re.search(r"\(byte (\d+)\)", str(error))) else 0
-    start = max(stop - 200, 0)
-    for word in re.finditer(
-        rb'(?:"([^"\\]+)"\s*:|[\[,])\s*(-?(?:NaN|Infinity))', text[start : stop + 10]
-    ):
-        if start + word.start(2) <= stop <= start + word.end(2):
-            name = (word[1] or b"data").decode(errors="replace")
-            fault = InvalidError(
-                ["body", name], f"{name} must be a finite number, not {word[2].decode()}"
-            )
-            with suppress(ValueError, RecursionError):
-                # Closed off here, an array ends at the bad row.
-                if text.lstrip().startswith(b"["):
-                    return fault.in_row(len(_rows(text[: start + word.start(2)] + b"0}]")) - 1)
-            return fault
-    cause = str(error).removeprefix("JSON is malformed: ") if text else "it is empty"
-    return InvalidError(["body"], f"the body is not valid JSON: {cause}", "json_invalid")
-
-
-def _rows(body: bytes) -> list[Raw]:
-    if len(body) < 2**20:
-        return _ARRAY.decode(body)
-    return [row for row in astuple(_bounded_array().decode(body)) if row is not None]
-
-
-@cache
-def _bounded_array() -> Any:
-    """Keeps one row more than the limit and skips the rest, where a list would hold millions."""
-    fields = [(f"r{i}", Raw, None) for i in range(MAX_ROWS + 1)]
-    return msgspec.json.Decoder(msgspec.defstruct("Rows", fields, array_like=True, gc=False))
-
-
-def _number(name: str, text: Raw, *, blanks: bool) -> float:
+def _number(column: Input, text: Raw) -> float:
     try:
         value = _SCALAR.decode(text)
     except ValueError:
-        kinds = {
-            b"t": "a boolean",
-            b"f": "a boolean",
-            b"[": "an array",
-            b"{": "an object",
-            b'"': "text",
-        }
-        found = kinds.get(bytes(text)[:1], "one that is out of range")
+        kinds = {"t": "a boolean", "f": "a boolean", "[": "an array", "{": "an object", '"': "text"}
+        found = kinds.get(chr(bytes(text)[0]), "one that is out of range")
     else:
         if isinstance(value, float):
             return value
         if value is None or not value.strip():
-            if blanks:
+            if column.accepts_blanks:
                 return math.nan
             found = "null or a blank (only a model trained with --missing median takes those)"
         elif NUMBER.fullmatch(value) and math.isfinite(number := float(value)):
             return number
         else:
             found = "text that is not one"
-    raise InvalidError(
-        ["body", name], f"{name} must be a finite number; found {found}", "finite_number"
-    )
+    message = f"{column.name} must be a finite number; found {found}"
+    raise InvalidError(["body", column.name], message, "finite_number")

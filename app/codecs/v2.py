@@ -1,30 +1,32 @@
-"""The messages of the Open Inference Protocol (V2), with its binary tensor extension."""
+"""Decoding and encoding the messages of the Open Inference Protocol (V2), JSON or binary."""
 
 import math
 import struct
 import sys
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, compress
 from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 from msgspec import UNSET, Meta, Struct, UnsetType, field
-from numpy.typing import NDArray
-from starlette.exceptions import HTTPException
 
-from app.codecs.payments import BOM, MAX_ROWS, check_rows, malformed
-from app.http.endpoint import JSON, Reply
-from app.http.errors import InvalidError
+from app.codecs.json_text import BOM, MAX_ROWS, check_rows, malformed
+from app.codecs.payments import Payments
+from app.errors import InvalidError, TooLargeError
+from fraudscore.answers import Answers, Id
 from fraudscore.arrays import Floats
-from fraudscore.inputs.names import MAX_ID_LENGTH
+from fraudscore.inputs.names import AMOUNT, MAX_ID_LENGTH, fold
+from fraudscore.model import Model
 
 if sys.version_info < (3, 14):
     import simdjson
 else:  # It has no wheels for later versions, and serving must not need a compiler.
     simdjson = None
 
-HEADER_LENGTH = b"inference-header-content-length"
+NAME = "fraudscore"  # The one model that the server has.
+SLICE = 1000  # Rows that are scored before other requests get a turn.
 OUTPUTS = {"log2_ratio": "FP64", "label": "INT64", "probability": "FP64"}
 _TYPES = {
     name: np.dtype(code) for name, code in {"FP32": "<f4", "FP64": "<f8", "INT64": "<i8"}.items()
@@ -33,54 +35,70 @@ _TYPES = {
 Count = Annotated[int, Meta(ge=0)]
 
 
-class InputParameters(Struct):
+class TensorParameters(Struct):
+    """The size of a tensor whose bytes follow the JSON."""
+
     binary_data_size: Count | None = None
 
 
-class Input(Struct):
+class InputTensor(Struct):
+    """The payments of a request, one to a row."""
+
     name: str
     shape: Annotated[list[Count], Meta(min_length=1, max_length=2)]
     datatype: Literal["FP32", "FP64"]
     data: list[float | list[float | None] | None] | None = None
-    parameters: InputParameters | None = None
+    parameters: TensorParameters | None = None
 
 
 class OutputParameters(Struct):
+    """Whether one output is wanted as bytes."""
+
     binary_data: bool | None = None
 
 
 class RequestedOutput(Struct):
+    """An output that a request asks for."""
+
     name: Literal["log2_ratio", "label", "probability"]
     parameters: OutputParameters | None = None
 
 
 class RequestParameters(Struct):
+    """The options of a whole request."""
+
     threshold: float | None = None
     binary_data_output: bool = False
 
 
 class InferenceRequest(Struct):
-    inputs: Annotated[list[Input], Meta(min_length=1, max_length=1)]
+    """The body of a request to infer."""
+
+    inputs: Annotated[list[InputTensor], Meta(min_length=1, max_length=1)]
     # Short enough to stay an id when a row's number is added.
     id: Annotated[str, Meta(max_length=MAX_ID_LENGTH - 5, pattern="^[^\\u0000]*$")] | None = None
     parameters: RequestParameters | None = None
     outputs: Annotated[list[RequestedOutput], Meta(max_length=len(OUTPUTS))] | None = None
 
 
-class Output(Struct):
+class OutputTensor(Struct):
+    """One field of the answers, for every row."""
+
     name: str
     shape: list[int]
     datatype: str
     data: list[float] | UnsetType = UNSET
-    parameters: InputParameters | UnsetType = UNSET
+    parameters: TensorParameters | UnsetType = UNSET
 
 
 class InferenceResponse(Struct):
+    """The body of the reply."""
+
     model_name: str
     model_version: str
     parameters: dict[str, str | float | bool]
     id: str | UnsetType = UNSET
-    outputs: list[Output] = field(default_factory=list)
+    outputs: list[OutputTensor] = field(default_factory=list)
 
 
 _REQUEST = msgspec.json.Decoder(InferenceRequest)
@@ -101,7 +119,7 @@ def decode(
     # Refused before millions of numbers are made into objects.
     most = MAX_ROWS * features + 1000
     if len(text) > 4 * most and np.count_nonzero(np.frombuffer(text, np.uint8) == ord(",")) > most:
-        raise HTTPException(413, f"a batch may have up to {MAX_ROWS:,} rows of {features} values")
+        raise TooLargeError(f"a batch may have up to {MAX_ROWS:,} rows of {features} values")
     try:
         request, values = _in_bulk(text) or (_REQUEST.decode(text), None)
     except msgspec.ValidationError as error:
@@ -132,13 +150,38 @@ def decode(
     return request, values.reshape(rows, features)
 
 
-def encode(
-    request: InferenceRequest, response: InferenceResponse, columns: dict[str, list[NDArray[Any]]]
-) -> Reply:
-    """The response with the outputs that were asked for, each as JSON or as bytes after it.
+def slices(model: Model, tensor: Floats, key: str | None) -> Iterator[Payments]:
+    """The payments in a tensor. Only the log needs ids and amounts, and it then gives a `key`."""
+    amount = (
+        [j for j, name in enumerate(model.columns) if fold(name) == fold(AMOUNT)] if key else []
+    )
+    for start in range(0, max(len(tensor), 1), SLICE):
+        rows = tensor[start : start + SLICE]
+        ids: list[Id] = []
+        amounts: list[float | None] = [None] * len(rows) if key else []
+        if key:
+            ids += [key] if len(tensor) == 1 else (f"{key}:{start + i}" for i in range(len(rows)))
+        if amount:
+            amounts = [a if math.isfinite(a) else None for a in rows[:, amount[0]].tolist()]
+        yield model.inputs.by_position(rows, model.columns), ids, amounts
 
-    Each column comes in pieces, which are not joined until the whole body is.
-    """
+
+def encode(request: InferenceRequest, parts: Sequence[Answers]) -> tuple[bytes, int | None]:
+    """The body and, if it ends in binary tensors, the length of the JSON before them."""
+    first = parts[0]
+    # The kserve client drops `model_version`, and keeps `parameters`.
+    parameters: dict[str, Any] = {
+        "model_version": first.model_version,
+        "threshold": first.threshold,
+    }
+    if first.logged is not UNSET:
+        parameters["logged"] = first.logged
+    if first.model.inputs.may_be_blank:
+        blank = np.any([np.isnan(part.values).any(axis=0) for part in parts], axis=0)
+        parameters["imputed"] = " ".join(compress(first.model.inputs.names, blank))
+    key = UNSET if request.id is None else request.id
+    response = InferenceResponse(NAME, first.model_version, parameters, key)
+
     all_binary = bool(request.parameters and request.parameters.binary_data_output)
     wanted = {
         str(output.name): output.parameters and output.parameters.binary_data
@@ -147,20 +190,17 @@ def encode(
     binary: list[Any] = []
     for name, as_binary in (wanted or dict.fromkeys(OUTPUTS)).items():
         kind = _TYPES[OUTPUTS[name]]
-        pieces = [piece.astype(kind, copy=False) for piece in columns[name]]
+        pieces = [getattr(part, name).astype(kind, copy=False) for part in parts]
         rows = sum(map(len, pieces))
-        output = Output(name, [rows], OUTPUTS[name])
+        output = OutputTensor(name, [rows], OUTPUTS[name])
         if all_binary if as_binary is None else as_binary:
             binary += pieces
-            output.parameters = InputParameters(rows * kind.itemsize)
+            output.parameters = TensorParameters(rows * kind.itemsize)
         else:
-            output.data = np.concatenate(pieces).tolist() if pieces else []
+            output.data = np.concatenate(pieces).tolist()
         response.outputs.append(output)
     text = msgspec.json.encode(response)
-    if not any(output.parameters for output in response.outputs):
-        return 200, JSON, text
-    headers = ((b"content-type", b"application/octet-stream"), (HEADER_LENGTH, b"%d" % len(text)))
-    return 200, headers, b"".join([text, *binary])
+    return (b"".join([text, *binary]), len(text)) if binary else (text, None)
 
 
 def _in_bulk(text: bytes) -> tuple[InferenceRequest, Floats] | None:

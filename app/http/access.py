@@ -1,4 +1,4 @@
-"""Who may call what."""
+"""Access control: which secret each group of routes needs."""
 
 from dataclasses import dataclass
 from hmac import compare_digest
@@ -11,7 +11,7 @@ from app.settings import Settings
 
 @dataclass(frozen=True)
 class Rule:
-    """The first secret is the one asked for; the others pass too."""
+    """The secrets that open a route. A refusal asks for the first; the others pass too."""
 
     secrets: tuple[str, ...]
     open_unless_set: bool = False
@@ -24,6 +24,8 @@ ADMIN = Rule(("admin_token",))
 
 
 class Access:
+    """Checks a request's bearer token against the secrets that are set."""
+
     def __init__(self, settings: Settings) -> None:
         # A secret read from a file often ends in a line break, which no header could carry.
         self._secrets = {

@@ -11,7 +11,10 @@ MAX_BYTES = 16 * 2**20
 
 
 class Bodies:
-    """One task sweeps for stalled clients: a timer for each request costs more than its score."""
+    """Reads request bodies, and cuts off a client that stalls.
+
+    One task looks for such clients, because a timer for each request costs more than its score.
+    """
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout

@@ -11,18 +11,20 @@ from typing import Any
 import uvloop
 
 LARGE = 2**14  # Bytes that are never held, so that the transport's flow control sees them.
-_PASSED_ON = [
+_DELEGATED = [
     name for name in dir(asyncio.Transport) if not name.startswith(("_", "write", "close"))
 ]
 
 
 class Loop(uvloop.Loop):
+    """uvloop, with a buffered transport under each connection that a server accepts."""
+
     async def create_server(
         self, protocol_factory: Callable[[], asyncio.BaseProtocol], *args: Any, **options: Any
     ) -> Any:
         outbox = _Outbox(self)
         return await super().create_server(
-            lambda: _Handover(protocol_factory(), outbox), *args, **options
+            lambda: _WrappingProtocol(protocol_factory(), outbox), *args, **options
         )
 
 
@@ -31,7 +33,7 @@ class _Outbox:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
-        self.holders: list[_Joining] = []
+        self.holders: list[_BufferedTransport] = []
         self.is_quiet = True  # The last burst was of one answer.
 
     def flush(self) -> None:
@@ -41,13 +43,13 @@ class _Outbox:
             holder.flush()
 
 
-class _Joining(asyncio.Transport):
+class _BufferedTransport(asyncio.Transport):
     """Holds writes until the turn ends. In quiet times an answer leaves as soon as it is whole."""
 
     def __init__(self, transport: asyncio.Transport, outbox: _Outbox) -> None:
         self._transport, self._outbox, self._held = transport, outbox, b""
         # `__getattr__` would do this too, but it slows down every attribute of the class.
-        for name in _PASSED_ON:
+        for name in _DELEGATED:
             setattr(self, name, getattr(transport, name))
 
     def write(self, data: Any) -> None:
@@ -72,7 +74,7 @@ class _Joining(asyncio.Transport):
         self._transport.close()
 
 
-class _Handover(asyncio.Protocol):
+class _WrappingProtocol(asyncio.Protocol):
     """Gives a new connection to the server's protocol, with the transport wrapped."""
 
     def __init__(self, protocol: asyncio.BaseProtocol, outbox: _Outbox) -> None:
@@ -80,4 +82,4 @@ class _Handover(asyncio.Protocol):
 
     def connection_made(self, transport: Any) -> None:
         transport.set_protocol(self._protocol)
-        self._protocol.connection_made(_Joining(transport, self._outbox))
+        self._protocol.connection_made(_BufferedTransport(transport, self._outbox))

@@ -1,4 +1,4 @@
-"""The console: its files, and the two routes that exist for it alone."""
+"""The console's files, and the two routes that exist for it alone."""
 
 from pathlib import Path
 from typing import Any
@@ -7,11 +7,12 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 from starlette.exceptions import HTTPException
 
+from app.codecs.answers import each
+from app.codecs.payments import stack
+from app.codecs.query import Query
+from app.errors import InvalidError
 from app.http import access
-from app.http.endpoint import Query
-from app.http.errors import refusal
-from app.routes import score as scoring
-from app.routes.dependencies import Body, TheService, needs
+from app.routes.dependencies import Body, TheService, as_json, needs
 from fraudscore.errors import RowError
 
 router = APIRouter(include_in_schema=False)
@@ -45,16 +46,16 @@ async def session(service: TheService, request: Request) -> dict[str, Any]:
     is_admin = "admin_token" in service.access.held(request.scope)
     return {
         "store": is_admin and service.watcher.store is not None,
-        "log": service.recorder is not None,
+        "log": service.log is not None,
     }
 
 
 @router.post("/console/score", dependencies=needs(access.REVIEW))
-async def try_transaction(service: TheService, body: Body) -> Response:
-    """As /score?explain=true, but neither logged nor counted: it is not a payment."""
-    live = service.live()
+async def try_payment(service: TheService, body: Body) -> Response:
+    """A dry run with reasons, which the review token may ask for."""
+    live, query = service.live(), Query(explain=True, dry_run=True)
     try:
-        scored = scoring.score(live, [live.parser.parse(body)], Query(explain=True))
+        (answers,) = await service.pipeline.run(live, [stack([live.parser.parse(body)])], query)
     except RowError as error:
-        raise refusal(error) from None
-    return Response(scoring.encode(scored.answers()[0]), media_type="application/json")
+        raise InvalidError.of(error) from None
+    return as_json(next(each(answers)))

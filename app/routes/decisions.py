@@ -1,4 +1,4 @@
-"""The decision log over HTTP. Its modules are imported late: a service without a log needs none."""
+"""The routes of the decision log. They import it late, because most services have none."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
-from starlette.exceptions import HTTPException
 
-from app.codecs.payments import MAX_ROWS, split
+from app.codecs.json_text import MAX_ROWS, decode, split
+from app.errors import InvalidError, NotFoundError
 from app.http import access
-from app.http.errors import InvalidError
-from app.routes.dependencies import Body, TheService, decode, needs, schema_of, takes
+from app.routes.dependencies import Body, TheService, needs, schema_of, takes
+from fraudscore.answers import DECISIONS, Decision
 from fraudscore.inputs.names import MAX_ID_LENGTH, SETTLED_DAYS, is_id
 from fraudscore.store.pointer import VERSION_PATTERN
 
@@ -21,11 +21,15 @@ MAX_LISTED = 1000
 
 
 class Outcome(msgspec.Struct):
+    """What a payment turned out to be."""
+
     id: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
     fraud: bool
 
 
 class Period(BaseModel):
+    """The query parameters that choose a part of the log."""
+
     model_config = ConfigDict(extra="forbid")
 
     since: datetime | None = Field(None, description="Included. UTC unless it has an offset.")
@@ -39,12 +43,16 @@ class Period(BaseModel):
 
 
 class Listing(Period):
-    decision: list[Literal["allow", "review", "block"]] = ["allow", "review", "block"]
+    """The query parameters of `GET /decisions`."""
+
+    decision: list[Decision] = list(DECISIONS)
     outcome: list[Literal["unknown", "legitimate", "fraud"]] = ["unknown", "legitimate", "fraud"]
     limit: int = Field(100, ge=1, le=MAX_LISTED)
 
 
 class Monitoring(Period):
+    """The query parameters of `GET /monitor`."""
+
     settled: float = Field(SETTLED_DAYS, ge=0, allow_inf_nan=False, description="In days.")
 
 
@@ -69,9 +77,9 @@ async def show_decision(service: TheService, id: str) -> dict[str, Any]:
     """The latest decision on an id, with any before it under `earlier`."""
     from fraudscore.log import reading
 
-    if is_id(id) and (found := await service.query(reading.history, id, MAX_LISTED)):
+    if is_id(id) and (found := await service.query(reading.decisions_on, id, MAX_LISTED)):
         return found[0] | {"earlier": found[1:]}
-    raise HTTPException(404, "no decision has this id")
+    raise NotFoundError("no decision has this id")
 
 
 @router.post(

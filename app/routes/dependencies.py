@@ -1,18 +1,14 @@
-"""What the routes that go through FastAPI ask it for."""
+"""What the routes that go through FastAPI share: the service, a body, and a check of access."""
 
 from time import perf_counter_ns
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
 from fastapi.security import HTTPBearer
 
-from app.codecs.payments import BOM, malformed
 from app.http.access import Rule
-from app.http.errors import InvalidError
-from app.runtime.service import Service
-
-T = TypeVar("T")
+from app.service import Service
 
 BEARER = HTTPBearer(
     auto_error=False, description="The API key, the admin token or the review token."
@@ -42,14 +38,8 @@ def needs(rule: Rule) -> list[Any]:
     return [Depends(BEARER), Depends(check)]
 
 
-def decode(body: bytes | msgspec.Raw, kind: type[T]) -> T:
-    text = bytes(body).removeprefix(BOM)
-    try:
-        return msgspec.json.decode(text, type=kind)
-    except msgspec.ValidationError as error:
-        raise InvalidError(["body"], str(error)[:200]) from None
-    except (ValueError, RecursionError) as error:
-        raise malformed(text, error) from None
+def as_json(record: msgspec.Struct) -> Response:
+    return Response(msgspec.json.encode(record), media_type="application/json")
 
 
 def takes(schema: dict[str, Any], media_type: str = "application/json") -> dict[str, Any]:

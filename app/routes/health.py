@@ -1,35 +1,27 @@
-"""Routes that say how the service is."""
+"""The routes that say how the service is: health, the live model and metrics."""
 
 import asyncio
 import time
 from typing import Any, Literal
 
+import msgspec
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
-from pydantic import BaseModel
 
 from app.http import access
-from app.routes.dependencies import TheService, needs
-from app.runtime.service import Service
+from app.routes.dependencies import TheService, as_json, needs
+from app.service import Service
 from fraudscore.errors import DatabaseError
+from fraudscore.records import Description
 
 router = APIRouter(tags=["Status"])
 
 
-class LiveModel(BaseModel):
-    version: str
-    kind: Literal["gaussian", "ensemble"]
-    features: list[str]
-    threshold: float
+class LiveModel(Description, frozen=True):
+    """The live model, with the thresholds in force and any failure to load its successor."""
+
     threshold_source: Literal["setting", "artifact"]
-    review_threshold: float
     review_threshold_source: Literal["setting", "artifact"]
-    method: dict[str, Any]
-    validation: dict[str, Any]
-    accepts_blanks: bool
-    derived_from: str | None
-    pretrained: bool
-    credit: str | None
     load_error: str | None
 
 
@@ -44,7 +36,7 @@ class DriftGauge:
         self._started = 0.0
 
     async def read(self) -> dict[str, Any] | None:
-        if self._service.recorder is None:
+        if self._service.log is None:
             return None
         stale = time.monotonic() > self._started + self.FRESH_SECONDS
         if self._measuring is None or (self._measuring.done() and stale):
@@ -80,8 +72,12 @@ async def readiness(service: TheService) -> dict[str, str]:
 
 
 @router.get("/model", dependencies=needs(access.READ_MODEL))
-async def live_model(service: TheService) -> LiveModel:
-    return LiveModel(**service.live().describe(), load_error=service.watcher.load_error)
+async def live_model(service: TheService) -> Response:
+    overrides = service.settings.overrides
+    fields: dict[str, Any] = msgspec.structs.asdict(service.live().model.describe()) | overrides
+    for name in ("threshold", "review_threshold"):
+        fields[f"{name}_source"] = "setting" if name in overrides else "artifact"
+    return as_json(LiveModel(**fields, load_error=service.watcher.load_error))
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

@@ -1,16 +1,17 @@
-"""The store over HTTP. These routes change the store alone; the watcher does the swapping."""
+"""The routes under /models. They change the store alone; the watcher does the swapping."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Depends
-from starlette.exceptions import HTTPException
+from fastapi import APIRouter, Depends, Response
 
+from app.codecs.json_text import decode
 from app.http import access
-from app.routes.dependencies import Body, TheService, decode, needs, schema_of, takes
+from app.routes.dependencies import Body, TheService, as_json, needs, schema_of, takes
 from app.runtime.live import override_notes
-from app.runtime.service import Service
-from fraudscore.model import Model
+from app.service import Service
+from fraudscore.errors import RefusedError
+from fraudscore.store.listing import Entry
 from fraudscore.store.promotion import Store
 
 # The routes are not async, so FastAPI runs them on threads and requests never wait for a load.
@@ -18,56 +19,57 @@ router = APIRouter(prefix="/models", tags=["Models"], dependencies=needs(access.
 
 
 class Thresholds(msgspec.Struct, forbid_unknown_fields=True):
+    """New thresholds for the live model. One that is left out stays as it is."""
+
     block: float | None = None
     review: float | None = None
 
 
 async def _store(service: TheService) -> Store:
     if service.watcher.store is None:
-        raise HTTPException(
-            409, "this service follows one artifact file, not a store; start it with --models DIR"
+        raise RefusedError(
+            "this service follows one artifact file, not a store; start it with --models DIR"
         )
     return service.watcher.store
 
 
 TheStore = Annotated[Store, Depends(_store)]
+_ARTIFACT = takes({"type": "string", "format": "binary"}, "application/octet-stream")
 
 
-def _changed(service: Service, store: Store, model: Model) -> dict[str, Any]:
+def _changed(service: Service, entry: Entry) -> Response:
     service.watcher.check()  # So that this worker serves the change before it reports it.
-    receipt = store.receipt(model)
-    return receipt | {"notes": override_notes(model, service.settings) if receipt["live"] else []}
+    notes = override_notes(entry, service.settings) if entry.live else []
+    return as_json(msgspec.structs.replace(entry, notes=notes))
 
 
 @router.get("")
-def list_models(store: TheStore) -> dict[str, Any]:
-    return store.overview()
+def list_models(store: TheStore) -> Response:
+    return as_json(store.overview())
 
 
-@router.post(
-    "", openapi_extra=takes({"type": "string", "format": "binary"}, "application/octet-stream")
-)
+@router.post("", openapi_extra=_ARTIFACT)
 def add_model(
     service: TheService, store: TheStore, body: Body, promote: bool = False, force: bool = False
-) -> dict[str, Any]:
-    model = store.add(body)
-    return _changed(service, store, store.promote(model.version, force=force) if promote else model)
+) -> Response:
+    entry = store.add(body)
+    return _changed(service, store.promote(entry.version, force=force) if promote else entry)
 
 
 @router.post("/rollback")
-def roll_back(service: TheService, store: TheStore) -> dict[str, Any]:
-    return _changed(service, store, store.rollback())
+def roll_back(service: TheService, store: TheStore) -> Response:
+    return _changed(service, store.rollback())
 
 
 @router.post("/threshold", openapi_extra=takes(schema_of(Thresholds)))
-def set_thresholds(service: TheService, store: TheStore, body: Body) -> dict[str, Any]:
+def set_thresholds(service: TheService, store: TheStore, body: Body) -> Response:
     """Derive a version from the live one, and promote it."""
     thresholds = decode(body, Thresholds)
-    return _changed(service, store, store.set_thresholds(thresholds.block, thresholds.review))
+    return _changed(service, store.set_thresholds(thresholds.block, thresholds.review))
 
 
 @router.post("/{version}/promote")
 def promote_model(
     service: TheService, store: TheStore, version: str, force: bool = False
-) -> dict[str, Any]:
-    return _changed(service, store, store.promote(version, force=force))
+) -> Response:
+    return _changed(service, store.promote(version, force=force))

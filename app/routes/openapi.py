@@ -1,17 +1,17 @@
 """The OpenAPI document: FastAPI's, plus the scoring routes as the live model has them."""
 
 import copy
-import re
 from typing import Any
 
 import msgspec
 
-from app.codecs import v2 as tensors
-from app.codecs.answers import ALWAYS, Answer
-from app.codecs.payments import MAX_ROWS, NUMBER
+from app.codecs import v2
+from app.codecs.json_text import MAX_ROWS, NUMBER
 from app.routes.dependencies import takes
-from app.routes.v2 import MODEL_PATHS, NAME
-from fraudscore.inputs.names import MAX_ID_LENGTH
+from app.routes.health import LiveModel
+from app.routes.v2 import MODEL_PATHS
+from fraudscore.answers import Answer
+from fraudscore.inputs.names import MAX_ID_LENGTH, fold
 from fraudscore.model import Model
 
 Json = dict[str, Any]
@@ -20,26 +20,25 @@ _ERRORS = {
     "4XX": "401, 403: the token; 408: a stalled body; 409: refused; 413: too large; 422: bad input",
     "503": "No model is loaded, or the decision log is not available",
 }
+_IN_PATH = {"in": "path", "required": True, "schema": {"type": "string"}}
 _QUERY = [
-    {
-        "name": "threshold",
-        "in": "query",
-        "schema": {"type": "number"},
-        "description": "For this request",
-    },
-    {"name": "explain", "in": "query", "schema": {"type": "boolean", "default": False}},
+    {"name": name, "in": "query", "schema": {"type": kind}, "description": description}
+    for name, kind, description in (
+        ("threshold", "number", "The block threshold for this request"),
+        ("dry_run", "boolean", "Score, but record and count nothing"),
+        ("explain", "boolean", "Add the reasons"),
+    )
 ]
 
 
 def document(generated: Json, model: Model | None) -> Json:
     result = copy.deepcopy(generated)
     _, structs = msgspec.json.schema_components(
-        [Answer, tensors.InferenceRequest, tensors.InferenceResponse],
+        [Answer, LiveModel, v2.InferenceRequest, v2.InferenceResponse],
         ref_template="#/components/schemas/{name}",
     )
-    structs["Answer"]["required"] = ALWAYS
-    for field in structs["Answer"]["properties"].values():
-        field.pop("default", None)
+    structs["Answer"]["required"].remove("id")
+    result["paths"]["/model"]["get"]["responses"]["200"] = _response("Live", _ref("LiveModel"))
     faults = {"type": "array", "items": _ref("ValidationError")}
     result["components"]["schemas"] |= structs | {
         "Error": _object(detail={"anyOf": [{"type": "string"}, faults]}),
@@ -49,80 +48,59 @@ def document(generated: Json, model: Model | None) -> Json:
         result["components"]["schemas"]["Transaction"] = _transaction(model)
         result["paths"] = _scoring_paths(model) | result["paths"]
 
-    examples = {"name": NAME, "version": model.version if model else ""}
+    examples = {"name": v2.NAME, "version": model.version if model else ""}
     for path, operations in result["paths"].items():
         is_v2 = path.startswith("/v2")
         for operation in operations.values():
             operation["responses"].pop("422", None)
-            for status, description in _ERRORS.items():
-                operation["responses"][status] = _response(
-                    description, _ref("InferenceError" if is_v2 else "Error")
-                )
-            if is_v2:
-                operation.setdefault("parameters", []).extend(
-                    {
-                        "name": name,
-                        "in": "path",
-                        "required": True,
-                        "schema": {"type": "string"},
-                        "example": examples[name],
-                    }
-                    for name in re.findall(r"{(\w+)}", path)
-                )
+            error = _ref("InferenceError" if is_v2 else "Error")
+            operation["responses"] |= {s: _response(text, error) for s, text in _ERRORS.items()}
+            operation.setdefault("parameters", []).extend(
+                {"name": name, **_IN_PATH, "example": example}
+                for name, example in examples.items()
+                if is_v2 and f"{{{name}}}" in path
+            )
     return result
 
 
 def _scoring_paths(model: Model) -> Json:
-    def post(
-        tag: str, summary: str, body: Json, example: Any, answer: Json, query: list[Json]
-    ) -> Json:
+    means = dict(zip(map(fold, model.inputs.names), model.gaussian.centre, strict=True))
+    usual = {name: float(f"{means.get(fold(name), 0):.4g}") for name in model.columns}
+    row = {"id": "tx-1"} | {n: value for n, value in usual.items() if fold(n) in means}
+    data = list(usual.values())
+    tensor = {"name": "features", "datatype": "FP64", "shape": [1, len(data)], "data": data}
+    one = _ref("Transaction"), _ref("Answer")
+    many = [{"type": "array", "items": schema, "maxItems": MAX_ROWS} for schema in one]
+    messages = _ref("InferenceRequest"), _ref("InferenceResponse")
+    paths: Json = {}
+    for path, summary, example, (body, answer) in (
+        ("/score", "Score one payment", row, one),
+        ("/score/batch", "Score many, in order", [row], many),
+        *((f"{path}/infer", "Infer", {"inputs": [tensor]}, messages) for path in MODEL_PATHS),
+    ):
+        is_v2 = path.startswith("/v2")
         operation: Json = takes(body) | {
-            "tags": [tag],
+            "tags": ["Open Inference Protocol" if is_v2 else "Scoring"],
             "summary": summary,
-            "parameters": list(query),
+            "parameters": _QUERY[: 2 if is_v2 else 3],
             "security": [{}, {"HTTPBearer": []}],
             "responses": {"200": _response("Scored", answer)},
         }
         operation["requestBody"]["content"]["application/json"]["example"] = example
-        return {"post": operation}
-
-    def array(name: str) -> Json:
-        return {"type": "array", "items": _ref(name), "maxItems": MAX_ROWS}
-
-    values = [float(f"{value:.4g}") for value in model.gaussian.centre]
-    row = {"id": "tx-1", **dict(zip(model.features, values, strict=True))}
-    tensor = {
-        "inputs": [
-            {"name": "features", "datatype": "FP64", "shape": [1, len(values)], "data": values}
-        ]
-    }
-    paths = {
-        "/score": post(
-            "Scoring", "Score one transaction", _ref("Transaction"), row, _ref("Answer"), _QUERY
-        ),
-        "/score/batch": post(
-            "Scoring", "Score many, in order", array("Transaction"), [row], array("Answer"), _QUERY
-        ),
-    }
-    for path in MODEL_PATHS:
-        infer = post(
-            "Open Inference Protocol",
-            "Infer",
-            _ref("InferenceRequest"),
-            tensor,
-            _ref("InferenceResponse"),
-            _QUERY[:1],
-        )
-        infer["post"]["responses"]["200"]["content"]["application/octet-stream"] = {}
-        paths[f"{path}/infer"] = infer
+        if is_v2:
+            operation["responses"]["200"]["content"]["application/octet-stream"] = {}
+        paths[path] = {"post": operation}
     return paths
 
 
 def _transaction(model: Model) -> Json:
     forms: list[Json] = [{"type": "number"}, {"type": "string", "pattern": f"^{NUMBER.pattern}$"}]
-    if model.metadata.fill is not None:
-        forms.append({"type": "null"})
-    schema = _object(**{name: {"anyOf": forms} for name in model.features})
+    schema = _object(
+        **{
+            column.name: {"anyOf": [*forms, {"type": "null"}] if column.accepts_blanks else forms}
+            for column in model.inputs.columns
+        }
+    )
     schema["properties"]["id"] = {"type": ["string", "integer", "null"], "maxLength": MAX_ID_LENGTH}
     return schema | {
         "description": "Names match in any letter case. Other keys but `threshold` are ignored."

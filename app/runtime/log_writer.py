@@ -11,10 +11,13 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
+from msgspec import UNSET
+
 from app.runtime.metrics import LOGGED, UNLOGGED, Metrics
+from fraudscore.answers import Answers
 from fraudscore.errors import DatabaseError
 from fraudscore.log.database import Database
-from fraudscore.log.writing import DecisionWriter, Row
+from fraudscore.log.writing import DecisionWriter, Row, rows_of
 from fraudscore.model import Model
 
 MAX_PENDING = 30_000  # Rows held for the writer. More are not logged.
@@ -34,11 +37,14 @@ class _Job(NamedTuple):
     committed: asyncio.Future[bool]
 
 
-class Recorder:
-    """One thread commits together whatever is waiting. All else happens on the event loop."""
+class LogWriter:
+    """Commits decisions to the log, and lets a request wait a bounded time for that.
 
-    def __init__(self, database: Database, wait: float, metrics: Metrics) -> None:
-        self._database = database
+    One thread commits together whatever is waiting. All else happens on the event loop.
+    """
+
+    def __init__(self, url: str, wait: float, metrics: Metrics) -> None:
+        self._database = Database(url)
         self._wait, self._metrics = wait, metrics
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._pending = 0
@@ -50,7 +56,7 @@ class Recorder:
     def start(self) -> None:
         # A daemon, because a database that hangs must not keep the process from ending.
         self._thread = threading.Thread(
-            target=self._write, args=[asyncio.get_running_loop()], name="recorder", daemon=True
+            target=self._write, args=[asyncio.get_running_loop()], name="log", daemon=True
         )
         self._thread.start()
 
@@ -58,7 +64,7 @@ class Recorder:
         self._jobs.put(None)
         self._thread.join(timeout=2)
 
-    def times(self, count: int) -> range:
+    def _times(self, count: int) -> range:
         """Distinct, rising times, so that of two decisions on one id, one is the later."""
         start = max(time.time_ns(), self._clock)
         self._clock = start + count
@@ -69,7 +75,19 @@ class Recorder:
         """Ids that rise with time keep the writes at one end of each index."""
         return f"{time.time_ns():016x}-{os.urandom(8).hex()}"
 
-    async def record(self, model: Model, rows: Sequence[Row]) -> bool:
+    async def record(self, parts: Sequence[Answers]) -> None:
+        """Commit the answers together, give each an id if it has none, and set `logged`."""
+        rows: list[Row] = []
+        for part in parts:
+            if rows:
+                await asyncio.sleep(0)
+            part.id = [self.new_id() if key is UNSET or key == "" else key for key in part.id or ()]
+            rows += rows_of(part, part.id, self._times(len(part.id)))
+        logged = await self._commit(parts[0].model, rows)
+        for part in parts:
+            part.logged = logged
+
+    async def _commit(self, model: Model, rows: Sequence[Row]) -> bool:
         """True once the rows are committed. After False they may still be, or not."""
         logged = False
         if self._pending + len(rows) <= (MAX_PENDING_STALLED if self._stalled else MAX_PENDING):

@@ -23,7 +23,8 @@ from prometheus_client.core import (
     Metric,
 )
 
-from fraudscore.model import DECISIONS, Model
+from fraudscore.answers import DECISIONS
+from fraudscore.model import Model
 
 ROUTES = ("/score", "/score/batch", "/v2/infer")
 STATUSES = (200, 400, 401, 403, 404, 408, 413, 422, 503)
@@ -46,6 +47,8 @@ _NANOSECONDS = [round(bound * 1e9) for bound in SECONDS]
 
 
 class Metrics:
+    """One worker's counters, and the text of a scrape of all the workers."""
+
     def __init__(self) -> None:
         self._directory: Path | None = None
         self.counts = memoryview(bytearray(_BYTES)).cast("q")

@@ -10,10 +10,11 @@ from app.runtime.live import Live, override_notes
 from app.runtime.metrics import LOAD_FAILURES, SWAPS, Metrics
 from app.settings import Settings
 from fraudscore import artifact
-from fraudscore.errors import FraudscoreError
+from fraudscore.errors import FraudscoreError, RefusedError
+from fraudscore.inputs.names import fold
 from fraudscore.model import Model
 from fraudscore.store import locations
-from fraudscore.store import promotion as store
+from fraudscore.store.promotion import Store
 
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 5  # A failure can pass with no change to the file, as when a mount comes back.
@@ -22,13 +23,16 @@ logger = logging.getLogger("fraudscore")
 
 
 class Watcher:
-    """Loads on its own thread, and publishes by replacing the one reference `live`."""
+    """Keeps `live` at the model that the files name.
+
+    It loads on a thread of its own, and publishes by replacing that one reference.
+    """
 
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self._settings, self._metrics = settings, metrics
         self.live: Live | None = None
         self.load_error: str | None = None
-        self.store: store.Store | None = None
+        self.store: Store | None = None
         self._file = Path()  # The artifact that should be live.
         self._seen: object = None
         self._retry_at = 0.0
@@ -42,10 +46,8 @@ class Watcher:
         self._file = path.absolute()
         if not path.is_dir():
             return artifact.read(self._file, probe=probe)
-        self.store = store.Store(path.absolute())
-        if model := self.store.last_good(probe=probe):
-            return model
-        return self.store.load(self.store.live_version())  # For the cause.
+        self.store = Store(path.absolute())
+        return self.store.last_good(probe=probe)
 
     def start(self, stop: threading.Event) -> None:
         model = self.first_model()
@@ -71,7 +73,8 @@ class Watcher:
             if self.load_error:
                 logger.info("The model loads again")
             self.load_error = None
-            if self.live is None or model.version != self.live.model.version:
+            old = self.live and (self.live.model.version, self.live.model.columns)
+            if old != (model.version, model.columns):
                 self._publish(model)
                 self._metrics.counts[SWAPS] += 1
                 logger.info("Now serving %s", model.version)
@@ -87,13 +90,13 @@ class Watcher:
             if self._had_pointer and pointer is None:
                 raise FraudscoreError(f"the pointer {self.store.pointer_path} is missing")
             self._had_pointer = pointer is not None
-            version = self.store.live_version()
-            self._file = self.store.path(version)
+            event = self.store.live_event()
+            self._file = self.store.path(event.version)
             self._seen = pointer, _signature(self._file)
-            return self.store.load(version)
+            return self.store.as_of(event)
         model = artifact.read(self._file)
         if self.live and model.version not in self._served:  # To go back is a rollback.
-            store.check_features(model, self.live.model.features, "restart the service")
+            _check_successor(model, self.live.model)
         return model
 
     def _fail(self, error: Exception, *, changed: bool) -> None:
@@ -115,6 +118,17 @@ class Watcher:
 
     def _signature(self) -> tuple[object, object]:
         return self.store and _signature(self.store.pointer_path), _signature(self._file)
+
+
+def _check_successor(model: Model, live: Model) -> None:
+    """A lone file has no pointer in which the order of a tensor could outlast a restart."""
+    obstacle = model.inputs.obstacle_after(live.inputs)
+    if not obstacle and list(map(fold, model.columns)) != list(map(fold, live.columns)):
+        obstacle = "would change the columns of a V2 tensor, which only a store can keep"
+    if obstacle:
+        raise RefusedError(
+            f"{model.version} {obstacle}. Restart the service once clients are ready"
+        )
 
 
 def _signature(path: Path) -> object:

@@ -1,1 +1,14 @@
-"""The `fraudscore` command. A command's module is imported only when it is run."""
+"""The `fraudscore` command, which stands above the core, the trainer and the service.
+
+`app` and `training` are common names, and a user's own package of either name comes first on the
+path. The command needs its own, so importing this package points both names at the folders that
+lie beside `fraudscore`. Workers import it too, before anything of `app`.
+"""
+
+import sys
+from pathlib import Path
+from types import ModuleType
+
+for _name in ("app", "training"):
+    _package = sys.modules.setdefault(_name, ModuleType(_name))
+    _package.__path__ = [str(Path(__file__).parents[2] / _name)]

@@ -7,24 +7,8 @@ from fraudscore.errors import FraudscoreError
 CARD_FEATURES = tuple(f"V{i}" for i in range(1, 29))
 MAX_ID_LENGTH = 256
 SETTLED_DAYS = 120.0  # Card schemes allow about this long for a chargeback.
-
-# The fields of an answer, which `fraudscore score` also writes as columns.
-ANSWER_FIELDS = frozenset(
-    {
-        "log2_ratio",
-        "label",
-        "threshold",
-        "decision",
-        "probability",
-        "model_version",
-        "gaussian_log2_ratio",
-        "imputed",
-        "base",
-        "reasons",
-        "logged",
-    }
-)
-CONTRIBUTION_PREFIX = "contribution_"
+AMOUNT = "Amount"  # Logged and counted in money figures, whether or not the model reads it.
+RESERVED = frozenset({"id", "threshold"})  # Keys of a request that cannot be a model's inputs.
 
 
 def fold(name: str) -> str:

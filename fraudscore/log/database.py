@@ -22,7 +22,10 @@ _TIMEOUTS = {
 
 
 class Database:
-    """Safe to share between threads. It first connects when it is first used."""
+    """A decision log, safe to share between threads.
+
+    It connects when it is first used, and then creates or migrates the tables if need be.
+    """
 
     def __init__(self, url: str, *, create: bool = True) -> None:
         parsed = _parse(url)
@@ -64,22 +67,37 @@ class Database:
                 self._file.touch(0o600)  # It holds payments, so others may not read it.
             except OSError as error:
                 raise DatabaseError(f"cannot create {self._file}: {error.strerror}") from None
-        with self._engine.begin() as connection:
-            if not sa.inspect(connection).has_table(schema.schema_version.name):
-                if not self._create:
-                    raise DatabaseError("this database holds no decision log")
-                # Workers start together, and one at a time may create the tables.
+        with self._engine.connect() as connection:
+            found = _schema_version(connection)
+        if not (found or self._create):
+            raise DatabaseError("this database holds no decision log")
+        if found < schema.VERSION:
+            with self._engine.begin() as connection:
+                # Replicas start together. One does the work, and the others then find it done.
                 lock = "BEGIN IMMEDIATE" if self._file else "SELECT pg_advisory_xact_lock(7264901)"
                 connection.exec_driver_sql(lock)
-                schema.metadata.create_all(connection)
-                if connection.scalar(sa.select(schema.schema_version)) is None:
-                    connection.execute(schema.schema_version.insert(), {"version": schema.VERSION})
-            found = connection.scalar(sa.select(schema.schema_version))
-        if found != schema.VERSION:
+                _bring_up_to_date(connection)
+        if found > schema.VERSION:
             raise DatabaseError(
                 f"the decision log has schema version {found} and this release uses "
                 f"{schema.VERSION}; upgrade fraudscore to use a newer one"
             )
+
+
+def _schema_version(connection: sa.Connection) -> int:
+    """0 where there is no log yet."""
+    exists = sa.inspect(connection).has_table(schema.schema_version.name)
+    return connection.scalar(sa.select(schema.schema_version)) or 0 if exists else 0
+
+
+def _bring_up_to_date(connection: sa.Connection) -> None:
+    if not (found := _schema_version(connection)):
+        schema.metadata.create_all(connection)
+        connection.execute(schema.schema_version.insert(), {"version": schema.VERSION})
+    elif found < schema.VERSION:
+        from fraudscore.log import migrations  # Alembic costs memory that is needed only once.
+
+        migrations.upgrade(connection, found)
 
 
 def _parse(url: str) -> sa.URL:

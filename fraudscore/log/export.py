@@ -1,4 +1,4 @@
-"""Logged transactions as a labelled table, for `train` and `evaluate`."""
+"""Exporting logged payments as a labelled table, for `train` and `evaluate`."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from fraudscore.errors import RefusedError
 from fraudscore.inputs.names import fold, positions
 from fraudscore.log.database import Database
-from fraudscore.log.reading import Window, feature_names
+from fraudscore.log.reading import Window, inputs_of
 from fraudscore.log.schema import FRAUD, UNKNOWN, decisions, is_latest, payments
 from fraudscore.log.truth import days_ago, truth
 from fraudscore.tables import writer
@@ -34,13 +34,16 @@ def export(
         used = connection.scalars(
             sa.select(payments.c.version).where(window.holds(payments)).distinct()
         )
-        layouts = feature_names(connection, used.all())
+        layouts = inputs_of(connection, used.all())
         # A feature that some version did not have is blank in that version's rows.
-        columns = {fold(name): name for version in sorted(layouts) for name in layouts[version]}
+        columns = {
+            fold(name): name for version in sorted(layouts) for name in layouts[version].names
+        }
         columns.pop("amount", None)
         place = {key: j for j, key in enumerate([*columns, "amount"])}
         places = {
-            version: [place[fold(name)] for name in names] for version, names in layouts.items()
+            version: [place[fold(name)] for name in inputs.names]
+            for version, inputs in layouts.items()
         }
         numbers = [*columns.values(), "Amount"]
         positions([label_name], ["id", *numbers, label_name])  # Refuses a name that is taken.

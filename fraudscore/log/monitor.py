@@ -9,8 +9,9 @@ import numpy as np
 import sqlalchemy as sa
 
 from fraudscore import drift
+from fraudscore.answers import DECISIONS
 from fraudscore.log.database import Database
-from fraudscore.log.reading import Window, newest
+from fraudscore.log.reading import Window, inputs_of, newest
 from fraudscore.log.schema import (
     FRAUD,
     LEGITIMATE,
@@ -22,7 +23,6 @@ from fraudscore.log.schema import (
     versions,
 )
 from fraudscore.log.truth import days_ago, truth
-from fraudscore.model import DECISIONS
 
 BUCKETS = 24
 DRIFT_ROWS = 2000
@@ -38,7 +38,7 @@ def monitor(
     reported, series = 0, []
     with database.transaction() as connection:
         for start, end in _buckets(connection, window):
-            bucket = dict.fromkeys(DECISIONS, 0)
+            bucket: dict[str, int] = dict.fromkeys(DECISIONS, 0)
             for since, until in pairwise(
                 [start, *([settled] if start < settled < end else []), end]
             ):
@@ -96,14 +96,13 @@ def measure_drift(database: Database, window: Window) -> dict[str, Any]:
         model = connection.execute(
             sa.select(versions).where(versions.c.version == window.version)
         ).one()
-    x = np.frombuffer(b"".join(row.features for row in rows), "<f8").reshape(len(rows), -1)
-    if model.fill:
-        x = np.where(np.isnan(x), model.fill, x)
+        inputs = inputs_of(connection, [model.version])[model.version]
+    values = np.frombuffer(b"".join(row.features for row in rows), "<f8").reshape(len(rows), -1)
     reference = drift.Reference(np.array(model.edges), np.array(model.shares))
     *indices, score = reference.drift(
-        np.column_stack([x, [row.log2_ratio for row in rows]])
+        np.column_stack([inputs.features(values), [row.log2_ratio for row in rows]])
     ).tolist()
-    features = dict(zip(model.features, indices, strict=True))
+    features = dict(zip(inputs.names, indices, strict=True))
     drifted = sorted(
         (n for n in features if features[n] >= drift.ALERT), key=lambda n: -features[n]
     )

@@ -1,4 +1,4 @@
-"""Looking decisions up."""
+"""Looking up decisions in the log."""
 
 import math
 import time
@@ -8,10 +8,13 @@ from datetime import datetime
 from itertools import product
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 import sqlalchemy as sa
 
+from fraudscore.answers import DECISIONS
 from fraudscore.errors import FraudscoreError
+from fraudscore.inputs.description import Inputs
 from fraudscore.log.database import Database
 from fraudscore.log.schema import (
     OUTCOMES,
@@ -23,11 +26,12 @@ from fraudscore.log.schema import (
     payments,
     versions,
 )
-from fraudscore.model import DECISIONS
 
 
 @dataclass(frozen=True)
 class Window:
+    """A span of the log's time, in nanoseconds, perhaps for one version alone."""
+
     since: int  # Included.
     until: int  # Not included.
     version: str | None = None
@@ -82,21 +86,26 @@ def recent(
         return _shown(connection, newest(connection, window, limit, kinds, outcomes))
 
 
-def history(database: Database, transaction_id: str, limit: int) -> list[dict[str, Any]]:
+def decisions_on(database: Database, payment_id: str, limit: int) -> list[dict[str, Any]]:
     """The decisions on one id, newest first."""
     query = sa.select(decisions, payments.c.outcome).join(payments, payments.c.id == decisions.c.id)
-    query = query.where(decisions.c.id == transaction_id).order_by(decisions.c.time.desc())
+    query = query.where(decisions.c.id == payment_id).order_by(decisions.c.time.desc())
     with database.transaction() as connection:
         return _shown(connection, connection.execute(query.limit(limit)).all())
 
 
-def feature_names(connection: sa.Connection, wanted: Collection[str]) -> dict[str, list[str]]:
-    query = sa.select(versions.c.version, versions.c.features).where(versions.c.version.in_(wanted))
-    return {row.version: row.features for row in connection.execute(query)}
+def inputs_of(connection: sa.Connection, wanted: Collection[str]) -> dict[str, Inputs]:
+    """The inputs of each of these versions."""
+    return {
+        row.version: msgspec.convert(row.inputs, Inputs)
+        if row.inputs
+        else Inputs.numbers(row.features, row.fill)
+        for row in connection.execute(sa.select(versions).where(versions.c.version.in_(wanted)))
+    }
 
 
 def _shown(connection: sa.Connection, rows: Sequence[Any]) -> list[dict[str, Any]]:
-    names = feature_names(connection, {row.version for row in rows})
+    inputs = inputs_of(connection, {row.version for row in rows})
     return [
         {
             "id": row.id,
@@ -111,7 +120,9 @@ def _shown(connection: sa.Connection, rows: Sequence[Any]) -> list[dict[str, Any
             "features": {
                 name: None if math.isnan(value) else value
                 for name, value in zip(
-                    names[row.version], np.frombuffer(row.features, "<f8").tolist(), strict=True
+                    inputs[row.version].names,
+                    np.frombuffer(row.features, "<f8").tolist(),
+                    strict=True,
                 )
             },
         }

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-VERSION = 1
+VERSION = 2
 UNKNOWN, LEGITIMATE, FRAUD = OUTCOMES = (-1, 0, 1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST = 2**63 - 1
@@ -21,9 +21,10 @@ versions = sa.Table(
     metadata,
     sa.Column("version", sa.Text, primary_key=True),
     sa.Column("features", sa.JSON, nullable=False),
-    sa.Column("fill", sa.JSON),
+    sa.Column("fill", sa.JSON),  # With `features`, it describes the inputs where `inputs` is null.
     sa.Column("edges", sa.JSON, nullable=False),
     sa.Column("shares", sa.JSON, nullable=False),
+    sa.Column("inputs", sa.JSON),
 )
 
 # Every decision, retries included. Rows are never changed.

@@ -7,8 +7,10 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
+from fraudscore.answers import Answers
 from fraudscore.log.database import Database
 from fraudscore.log.schema import FRAUD, LEGITIMATE, decisions, payments, versions
 from fraudscore.model import Model
@@ -19,7 +21,28 @@ Row = dict[str, Any]  # A row of `decisions`.
 _IS_DESCRIBED = sa.select(versions.c.version).where(versions.c.version == sa.bindparam("version"))
 
 
+def rows_of(answers: Answers, ids: Iterable[Any], times: range) -> list[Row]:
+    packed, size = answers.values.astype("<f8", copy=False).tobytes(), 8 * answers.values.shape[1]
+    columns = ids, times, answers.decision.tolist(), answers.log2_ratio.tolist(), answers.amounts
+    return [
+        {
+            "id": str(key),
+            "time": time,
+            "version": answers.model.version,
+            "decision": decision,
+            "log2_ratio": log2_ratio,
+            "threshold": answers.threshold,
+            "review_threshold": answers.review_threshold,
+            "amount": amount,
+            "features": packed[i * size : (i + 1) * size],
+        }
+        for i, (key, time, decision, log2_ratio, amount) in enumerate(zip(*columns, strict=True))
+    ]
+
+
 class DecisionWriter:
+    """Commits decisions, and keeps each payment's row pointing at its latest one."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         insert = database.insert(payments)
@@ -102,8 +125,8 @@ def purge(database: Database, before: int) -> int:
 def _description(model: Model) -> dict[str, Any]:
     return {
         "version": model.version,
-        "features": model.features,
-        "fill": model.metadata.fill,
+        "features": model.inputs.names,
+        "inputs": msgspec.to_builtins(model.inputs),
         "edges": model.reference.edges.tolist(),
         "shares": model.reference.shares.tolist(),
     }

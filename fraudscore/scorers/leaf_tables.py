@@ -11,13 +11,16 @@ import numpy as np
 
 from fraudscore.arrays import Floats, Ints
 from fraudscore.scorers.leaf_kernel import BITS, SLOTS, TILE, add_leaves, rule_out
-from fraudscore.scorers.trees import Trees
+from fraudscore.scorers.nodes import Nodes
 
 
 class LeafTables:
-    """Built while the old model serves, so the work goes with the nodes, not with the paths."""
+    """The tables of one ensemble.
 
-    def __init__(self, trees: Trees) -> None:
+    They are built while the old model serves, in time that grows with the nodes, not the paths.
+    """
+
+    def __init__(self, trees: Nodes) -> None:
         splits, leaves = np.flatnonzero(trees.feature >= 0), np.flatnonzero(trees.feature < 0)
         low, high, depth = _spans(trees)
         tiles = (int(high.max()) - 1) // (TILE * BITS) + 1
@@ -63,7 +66,7 @@ class LeafTables:
         return scores, contributions
 
 
-def _spans(trees: Trees) -> tuple[Ints, Ints, Ints]:
+def _spans(trees: Nodes) -> tuple[Ints, Ints, Ints]:
     """Each node's first bit, the bit after its last, and its depth. No two trees share a word."""
     levels, nodes = [], trees.roots
     while len(splits := nodes[trees.feature[nodes] >= 0]):
@@ -103,7 +106,7 @@ def _ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     return which, np.arange(len(which)) + (stops - (stops - starts).cumsum())[which]
 
 
-def _paths(trees: Trees, leaves: Ints, at: Ints, size: int) -> tuple[Ints, Floats]:
+def _paths(trees: Nodes, leaves: Ints, at: Ints, size: int) -> tuple[Ints, Floats]:
     """The feature and the change in score at each step above each leaf, laid out from `at`."""
     splits = np.flatnonzero(trees.feature >= 0)
     parent = np.full(len(trees.value), -1)

@@ -1,4 +1,4 @@
-"""From what a user names, or leaves out, to a store or a model."""
+"""Finding the store or the model that a user means by a name, or by giving none."""
 
 import os
 import re
@@ -7,8 +7,9 @@ from pathlib import Path
 from fraudscore import artifact
 from fraudscore.errors import FraudscoreError
 from fraudscore.model import Model
+from fraudscore.store.directory import SHIPPED_SUFFIX
 from fraudscore.store.pointer import VERSION_PATTERN
-from fraudscore.store.promotion import SHIPPED_SUFFIX, Store
+from fraudscore.store.promotion import Store
 
 _STORE = Path("models")
 
@@ -26,7 +27,7 @@ def open_model(name: str | os.PathLike[str], models: Path | None = None) -> Mode
     path = Path(name)
     if path.is_dir():
         store = Store(path)
-        return store.load(store.live_version())
+        return store.as_of(store.live_event())
     if not path.exists() and re.fullmatch(VERSION_PATTERN, path.name):
         return Store(path.parent if len(path.parts) > 1 else directory(models)).load(path.name)
     return artifact.read(path)

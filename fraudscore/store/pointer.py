@@ -6,28 +6,32 @@ from typing import Annotated, Literal, Self
 import msgspec
 
 from fraudscore.errors import FraudscoreError
+from fraudscore.inputs.description import Inputs
+from fraudscore.model import Model
 
-FORMAT = 1
+FORMAT = 2
 VERSION_PATTERN = r"(?:gaussian|ensemble)-[0-9a-f]{12}"
 
 Action = Literal["promote", "rollback"]
 Version = Annotated[str, msgspec.Meta(pattern=rf"\A{VERSION_PATTERN}\Z")]
 
 
-class Event(msgspec.Struct, frozen=True):
+class Event(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One change of the live version."""
+
     version: Version
     action: Action
     time: str | None  # None for the pretrained model that a store starts with.
+    order: tuple[str, ...] = ()  # The columns of a tensor, where they are not the model's own.
 
 
-class _Format(msgspec.Struct, frozen=True):
+class Pointer(msgspec.Struct, frozen=True):
+    """The contents of `live.json`."""
+
     format: int
-
-
-class Pointer(_Format, frozen=True):
     live: Version | None
     history: tuple[Event, ...]
-    features: tuple[str, ...] = ()  # The live version's, known even if its artifact is lost.
+    inputs: Inputs | None = None  # The live version's, known even if its artifact is lost.
 
     @classmethod
     def starting_with(cls, version: str | None) -> Self:
@@ -35,28 +39,34 @@ class Pointer(_Format, frozen=True):
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
+        """An older format is brought up to date in memory, and on disk at its next change."""
         try:
-            if (found := msgspec.json.decode(data, type=_Format).format) != FORMAT:
-                raise FraudscoreError(f"has format {found}, and this release reads {FORMAT}")
-            pointer = msgspec.json.decode(data, type=cls)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            stored = msgspec.json.decode(data, type=dict)
+            if stored.get("format") == 1 and stored.get("features"):
+                stored["inputs"] = Inputs.numbers(msgspec.convert(stored["features"], list[str]))
+            is_known = 1 <= (found := msgspec.convert(stored.get("format"), int)) <= FORMAT
+            pointer = msgspec.convert(stored, cls) if is_known else None
+        except (ValueError, RecursionError) as error:
             raise FraudscoreError(f"is damaged ({error})") from None
-        if pointer.live != next(iter(pointer.trail()), None):
+        if pointer is None:
+            raise FraudscoreError(f"has format {found}, and this release reads up to {FORMAT}")
+        if pointer.live != next((event.version for event in pointer.trail()), None):
             raise FraudscoreError("is damaged (the live version is not where its history ends)")
         return pointer
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
 
-    def after(self, action: Action, version: str, features: tuple[str, ...]) -> "Pointer":
+    def after(self, action: Action, model: Model) -> "Pointer":
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        return Pointer(FORMAT, version, (*self.history, Event(version, action, now)), features)
+        event = Event(model.version, action, now, model.order)
+        return Pointer(FORMAT, model.version, (*self.history, event), model.inputs)
 
-    def trail(self) -> list[str]:
-        """The live version, then each one that a further rollback would reach."""
-        stack: list[str] = []
+    def trail(self) -> list[Event]:
+        """The event that made the live version live, then each that a rollback would return to."""
+        stack: list[Event] = []
         for event in self.history:
             if event.action == "rollback":
                 del stack[-2:]
-            stack.append(event.version)
+            stack.append(event)
         return stack[::-1]

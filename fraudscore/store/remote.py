@@ -1,34 +1,43 @@
 """A running service's store, reached with the admin token."""
 
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
+import msgspec
 
 from fraudscore.errors import FraudscoreError
+from fraudscore.store.listing import DamagedEntry, Entry, Overview
+from fraudscore.store.pointer import Event
+
+T = TypeVar("T")
 
 
 class Remote:
+    """Offers the changes of a `Store`, and makes them through the routes under /models."""
+
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
 
-    def overview(self) -> Any:
-        return self._call("GET", "")
+    def overview(self) -> Overview:
+        return self._call("GET", "", _overview)
 
-    def add(self, data: bytes) -> Any:
-        return self._call("POST", "", content=data)
+    def add(self, data: bytes) -> Entry:
+        return self._call("POST", "", _entry, content=data)
 
-    def promote(self, version: str, *, force: bool) -> Any:
-        return self._call("POST", f"/{quote(version, safe='')}/promote", params={"force": force})
+    def promote(self, version: str, *, force: bool) -> Entry:
+        path = f"/{quote(version, safe='')}/promote"
+        return self._call("POST", path, _entry, params={"force": force})
 
-    def rollback(self) -> Any:
-        return self._call("POST", "/rollback")
+    def rollback(self) -> Entry:
+        return self._call("POST", "/rollback", _entry)
 
-    def set_thresholds(self, block: float | None, review: float | None) -> Any:
-        return self._call("POST", "/threshold", json={"block": block, "review": review})
+    def set_thresholds(self, block: float | None, review: float | None) -> Entry:
+        return self._call("POST", "/threshold", _entry, json={"block": block, "review": review})
 
-    def _call(self, method: str, path: str, **options: Any) -> Any:
+    def _call(self, method: str, path: str, read: Callable[[Any], T], **options: Any) -> T:
         token = os.environ.get("FRAUDSCORE_ADMIN_TOKEN", "").strip()
         if not (token and token.isprintable()):
             raise FraudscoreError("--url needs the service's admin token in FRAUDSCORE_ADMIN_TOKEN")
@@ -42,9 +51,19 @@ class Remote:
         try:
             answer = response.json()
             if response.is_success:
-                return answer
+                return read(answer)
             detail = answer["detail"]
             cause = detail if isinstance(detail, str) else detail[0]["msg"]
         except (ValueError, LookupError, TypeError):
-            cause = "this is not an answer from fraudscore"
+            cause = "this is not an answer from fraudscore, or is from another release of it"
         raise FraudscoreError(f"{self._url} answered {response.status_code}: {cause}")
+
+
+def _entry(answer: Any) -> Entry:
+    return msgspec.convert(answer, Entry)
+
+
+def _overview(answer: Any) -> Overview:
+    entries = [DamagedEntry(**e) if "error" in e else _entry(e) for e in answer["versions"]]
+    history = msgspec.convert(answer["history"], tuple[Event, ...])
+    return Overview(answer["live"], entries, history, answer["error"])

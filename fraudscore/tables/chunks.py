@@ -1,7 +1,7 @@
 """A run of rows from a table, and the reading of its cells as numbers and labels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,8 @@ UNNAMED = "Unnamed: "
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
+    """Some rows of a table, which know their place in the file for the sake of error messages."""
+
     source: Source
     frame: pl.DataFrame
     lines: Ints  # (n,) where each row starts in the file, from 1
@@ -29,8 +31,8 @@ class Chunk:
         place = f"{self.source}, {unit} {self.lines[row]}, column {listing([column])}"
         return FraudscoreError(f"{place}: {problem}")
 
-    def numbers(self, names: Sequence[str], *, blanks: bool) -> Floats:
-        """(n, len(names)) finite values, with NaN for a blank where `blanks` allows one."""
+    def numbers(self, names: Sequence[str], *, blanks: Collection[str]) -> Floats:
+        """(n, len(names)) finite values, with NaN for a blank in a column named in `blanks`."""
         cells = self.columns(names)
         for name, kind in cells.schema.items():
             if not (kind.is_numeric() or kind in (pl.String, pl.Boolean, pl.Null)):
@@ -46,7 +48,7 @@ class Chunk:
             elif column.dtype.is_float() and self.source.format == "parquet":
                 column = column.fill_nan(None)
             x[:, j] = column.cast(pl.Float64, strict=False).to_numpy()
-            bad = ~np.isfinite(x[:, j]) & ~(column.is_null().to_numpy() & blanks)
+            bad = ~np.isfinite(x[:, j]) & ~(column.is_null().to_numpy() & (names[j] in blanks))
             if bad.any():
                 faults.append((row := int(bad.argmax()), j, column[row]))
         if faults:

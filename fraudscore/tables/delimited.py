@@ -1,4 +1,4 @@
-"""CSV and TSV.
+"""Reading CSV and TSV files.
 
 polars reads a block in which each line is one full row. It would pad a short row in silence and
 cannot say on which line a fault is, so any other block goes to the standard library's reader.
@@ -24,6 +24,8 @@ AHEAD = 3  # Blocks in memory at a time.
 
 
 class Delimited:
+    """A CSV or TSV table. Its header is read, and its separator found, when it is opened."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         with closing(source.blocks(size=2**18)) as blocks:

@@ -1,4 +1,4 @@
-"""JSON Lines: one object a line. A key that a line lacks is a blank."""
+"""Reading JSON Lines: one object a line. A key that a line lacks is a blank."""
 
 from collections.abc import Collection, Iterator
 
@@ -12,6 +12,8 @@ from fraudscore.tables.sources import Source
 
 
 class JsonLines:
+    """A JSON Lines table, whose columns are all the keys that any line has."""
+
     def __init__(self, source: Source) -> None:
         """Reads the whole file once, because a key may first appear on its last line."""
         self.source = source

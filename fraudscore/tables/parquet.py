@@ -1,4 +1,4 @@
-"""Parquet."""
+"""Reading Parquet files."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -14,6 +14,8 @@ from fraudscore.tables.sources import Source
 
 
 class Parquet:
+    """A Parquet table, whose columns keep the types that the file gives them."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         with self._open() as file:

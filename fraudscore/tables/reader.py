@@ -17,6 +17,8 @@ _READERS = {"delimited": "Delimited", "json_lines": "JsonLines", "parquet": "Par
 
 
 class Table(Protocol):
+    """One file of rows, in any format, that can be read a chunk at a time."""
+
     source: Source
     schema: pl.Schema
 

@@ -4,60 +4,58 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec import UNSET
 from tqdm import tqdm
 
+from fraudscore.answers import CONTRIBUTION_PREFIX, FIELDS, decide
 from fraudscore.arrays import Floats
 from fraudscore.errors import RowError
-from fraudscore.inputs.names import CONTRIBUTION_PREFIX, fold
-from fraudscore.model import BLOCK, DECISIONS, Model, decide
+from fraudscore.inputs.names import fold
+from fraudscore.model import Model
 from fraudscore.tables import writer
 from fraudscore.tables.reader import Table, require
 
 
 @dataclass(frozen=True)
 class Job:
+    """A model and its options, as they are sent to whichever process scores a table."""
+
     model: Model
     threshold: float
     explain: bool
 
-    def answers(self, x: Floats) -> pl.DataFrame:
-        model = self.model
-        scores = model.score(x)
-        decisions = decide(scores.log2_ratio, self.threshold, model.review_threshold)
-        columns = {
-            "log2_ratio": scores.log2_ratio,
-            "label": (decisions == BLOCK).astype(np.int64),
-            "threshold": np.full(len(x), self.threshold),
-            "decision": pl.Series(DECISIONS).gather(decisions),
-            "probability": scores.probability,
-            "model_version": pl.repeat(model.version, len(x), eager=True),
-        }
-        if scores.gaussian_log2_ratio is not None:
-            columns["gaussian_log2_ratio"] = scores.gaussian_log2_ratio
-        if model.metadata.fill is not None:
-            blanks, names = np.isnan(x), np.array(model.features)
-            rows = np.flatnonzero(blanks.any(axis=1))
-            imputed = pl.Series([" ".join(names[row]) for row in blanks[rows]], dtype=pl.String)
-            columns["imputed"] = pl.repeat(None, len(x), dtype=pl.String, eager=True).scatter(
-                rows, imputed
-            )
-        if self.explain:
-            base, contributions = model.explain(x)
-            columns["base"] = np.full(len(x), base)
-            for name, column in zip(model.features, contributions.T, strict=True):
-                columns[CONTRIBUTION_PREFIX + name] = column
+    def answers(self, values: Floats) -> pl.DataFrame:
+        """A column for each field of an answer that applies, and one for each contribution."""
+        model, columns = self.model, dict[str, Any]()
+        answers = decide(
+            model, values, self.threshold, model.review_threshold, explain=self.explain
+        )
+        for name in FIELDS:
+            if name == "reasons" or (cells := getattr(answers, name)) is UNSET:
+                continue
+            if isinstance(cells, list):
+                columns[name] = pl.Series([" ".join(c) or None for c in cells], dtype=pl.String)
+            elif isinstance(cells, np.ndarray):
+                is_text = cells.dtype == object
+                columns[name] = pl.Series(cells.tolist(), dtype=pl.String) if is_text else cells
+            else:
+                columns[name] = pl.repeat(cells, len(values), eager=True)
+        if answers.contributions is not None:
+            names = [CONTRIBUTION_PREFIX + name for name in model.inputs.names]
+            columns.update(zip(names, answers.contributions.T, strict=True))
         return pl.DataFrame(columns)
 
 
 def score_tables(job: Job, tables: Sequence[Table], out: Path | None, *, spread: bool) -> int:
     """Write the scored rows to `out`, and count them. With `spread`, each table is a task."""
     for table in tables:
-        require(table, job.model.features)
-    answers = job.answers(np.empty((0, len(job.model.features)))).schema
-    kept = _kept_columns(tables, answers, job.model.features if writer.is_parquet(out) else [])
+        require(table, job.model.inputs.names)
+    answers = job.answers(np.empty((0, len(job.model.inputs.names)))).schema
+    kept = _kept_columns(tables, answers, job.model.inputs.names if writer.is_parquet(out) else [])
     schema = pl.Schema([*kept.values(), *answers.items()])
     if spread:
         frames = _through_joblib(job, tables, kept, out.parent if out else Path())
@@ -74,7 +72,7 @@ def score_tables(job: Job, tables: Sequence[Table], out: Path | None, *, spread:
                 rows += len(frame)
                 bar.update(len(frame))
 
-    writer.write(counted(), schema, out, [kept[fold(name)][0] for name in job.model.features])
+    writer.write(counted(), schema, out, [kept[fold(name)][0] for name in job.model.inputs.names])
     return rows
 
 
@@ -99,10 +97,10 @@ def _kept_columns(tables: Sequence[Table], answers: pl.Schema, floats: Sequence[
 
 
 def _scored(job: Job, table: Table, kept: Kept) -> Iterator[pl.DataFrame]:
-    features = job.model.features
+    features = job.model.inputs.names
     feature_at = {fold(name): j for j, name in enumerate(features)}
     for chunk in table.chunks():
-        x = chunk.numbers(features, blanks=job.model.metadata.fill is not None)
+        x = chunk.numbers(features, blanks=job.model.inputs.may_be_blank)
         try:
             answers = job.answers(x)
         except RowError as error:

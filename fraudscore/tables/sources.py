@@ -36,6 +36,8 @@ _UNREADABLE: Any = (
 
 @dataclass(frozen=True)
 class Source:
+    """Where a table's bytes are: a file, perhaps compressed, or a member of a zip file."""
+
     path: Path
     member: str | None = None  # A name inside the zip file at `path`.
 

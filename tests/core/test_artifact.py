@@ -1,6 +1,7 @@
 import pickle
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -42,8 +43,8 @@ def test_a_pickle_is_never_run(tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade():
-    with pytest.raises(ArtifactError, match=r"format 2.*upgrade"):
-        artifact.decode(WHOLE.replace(b'format\\":1', b'format\\":2'))
+    with pytest.raises(ArtifactError, match=r"format 3.*upgrade"):
+        artifact.decode(WHOLE.replace(b'format\\":1', b'format\\":3'))
 
 
 def test_a_model_that_fails_its_probe_rows_is_refused(monkeypatch):
@@ -96,3 +97,12 @@ def test_the_library_names_what_it_cannot_score():
     ):
         with pytest.raises(FraudscoreError, match=cause):
             model.log2_ratio(rows)
+
+
+@pytest.mark.parametrize("part", ["validation", "method", "calibration", "inputs"])
+def test_a_record_that_lacks_its_fields_is_refused_even_with_a_correct_hash(monkeypatch, part):
+    model = fraudscore.load(GAUSSIAN)
+    monkeypatch.setattr(artifact, "_probe", lambda _, rows: np.zeros((2, len(rows))))
+    hollow = replace(model, metadata=msgspec.structs.replace(model.metadata, **{part: {}}))
+    with pytest.raises(ArtifactError, match=f"missing required field.*{part}"):
+        artifact.decode(artifact.encode(hollow))

@@ -1,27 +1,39 @@
-"""What a release stored must open in every later one. Never write these files again."""
+"""What a release stored must open in every later one. Never write the files in formats/ again."""
 
-import sqlite3
-from contextlib import closing
+import shutil
+
+import pytest
 
 import fraudscore
+from fraudscore import artifact
+from fraudscore.errors import RefusedError
 from fraudscore.store.promotion import Store
-from tests.support import ROOT, same
+from tests.support import FORMATS, made_up, same, trained
 
-FORMATS = ROOT / "tests/formats"
+ENSEMBLE, GAUSSIAN = "ensemble-857906c3c56a", "gaussian-de0808c8ae2a"
 
 
-def test_a_store_of_format_1_opens_whole():
+def contents(directory):
+    return {path.name: path.read_bytes() for path in directory.iterdir()}
+
+
+def test_a_store_of_format_1_opens_whole_and_unchanged():
     store = Store(FORMATS / "store-1")
-    ensemble, gaussian = map(store.load, store.pointer().trail())
-    assert fraudscore.load(store.directory).version == ensemble.version == "ensemble-857906c3c56a"
+    before = contents(store.directory)
+    ensemble, gaussian = map(store.as_of, store.pointer().trail())
+    assert fraudscore.load(store.directory).version == ensemble.version == ENSEMBLE
     assert same(gaussian.log2_ratio([1, float("nan")]), [-2.3785942934317856])
     assert same(ensemble.log2_ratio([1, 2]), [0.543877244142572])
+    assert [entry.version for entry in store.overview().versions] == [ENSEMBLE, GAUSSIAN]
+    assert contents(store.directory) == before
 
 
-def test_a_log_of_schema_1_opens_whole(run):
-    with closing(sqlite3.connect("log.db")) as connection:
-        connection.executescript((FORMATS / "log-1.sql").read_text())
-    exported = run(
-        "export", "--database", "sqlite:///log.db", "--settled", 0, "--blocked", "paid"
-    ).out
-    assert exported == "id,a,b,Amount,Class\nretried,0.5,0.25,9.99,0\nmissed,-1.0,0.0,,1\n"
+def test_a_store_of_format_1_keeps_its_history_and_its_rules_when_it_changes(tmp_path):
+    store = Store(shutil.copytree(FORMATS / "store-1", tmp_path / "models"))
+    history = store.pointer().history
+    derived = store.load(store.set_thresholds(1.0, 0.0).version)
+    assert same(derived.log2_ratio([1, 2]), [0.543877244142572])
+    assert [store.rollback().version for _ in range(2)] == [ENSEMBLE, GAUSSIAN]
+    assert store.pointer().history[:2] == history
+    with pytest.raises(RefusedError, match="blanks"):
+        store.promote(store.add(artifact.encode(trained(made_up(d=2)))).version)

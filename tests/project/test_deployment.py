@@ -78,7 +78,7 @@ def test_the_image_scores_and_swaps_as_compose_would_run_it(used_checkout, need,
     request.addfinalizer(lambda: podman("rmi", "--force", name))
 
     store = Store(used_checkout / "models")
-    own = store.live_version()
+    own = store.live_event().version
     os.chown(store.directory, 1234, 1234)
     run = [
         "run",
@@ -123,7 +123,7 @@ def test_the_image_scores_and_swaps_as_compose_would_run_it(used_checkout, need,
     answer = server.post("/score", json=FRAUD).json()
     assert (answer["label"], answer["logged"]) == (1, True)
     changed = server.post("/models/threshold", json={"block": 99}, headers=ADMIN).raise_for_status()
-    assert store.live_version() == changed.json()["version"]
+    assert store.live_event().version == changed.json()["version"]
     assert server.post("/score", json=FRAUD).json()["label"] == 0
 
     check = json.loads(podman("image", "inspect", name))[0]["Healthcheck"]["Test"]

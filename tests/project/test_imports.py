@@ -1,6 +1,10 @@
 import ast
+import re
 import subprocess
 import sys
+import tomllib
+from graphlib import TopologicalSorter
+from importlib.metadata import packages_distributions
 
 from tests.support import ROOT
 
@@ -32,10 +36,67 @@ def test_layers_import_only_downwards():
     assert found == ALLOWED
 
 
-def test_help_imports_no_third_party_library():
-    code = (
+def modules():
+    for package in ("fraudscore", "app", "training"):
+        for path in (ROOT / package).rglob("*.py"):
+            yield ".".join(path.relative_to(ROOT).with_suffix("").parts), path
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    paths = dict(modules())
+    graph = {
+        name: {m if m in paths else m.rpartition(".")[0] for m in imports(path)} & set(paths)
+        for name, path in paths.items()
+    }
+    assert graph["app.main"] >= {"app.application"}
+    TopologicalSorter(graph).prepare()
+
+
+def test_codecs_and_the_pipeline_know_nothing_of_http():
+    for path in [*ROOT.glob("app/codecs/*.py"), ROOT / "app/runtime/pipeline.py"]:
+        assert not [m for m in imports(path) if m.startswith(("starlette", "fastapi", "app.http"))]
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lists = [project["dependencies"], *project["optional-dependencies"].values()]
+    declared = {re.match(r"[\w-]+", line)[0] for lines in lists for line in lines}
+    imported = {module.split(".")[0] for _, path in modules() for module in imports(path)}
+    owners = packages_distributions()
+    for name in imported - sys.stdlib_module_names - {"fraudscore", "app", "training"}:
+        assert declared & {owner.lower().replace("_", "-") for owner in owners[name]}, name
+
+
+def test_every_module_and_public_class_has_a_docstring():
+    for name, path in modules():
+        tree = ast.parse(path.read_text())
+        classes = [n for n in tree.body if isinstance(n, ast.ClassDef) and n.name[0] != "_"]
+        assert all(map(ast.get_docstring, [tree, *classes])), name
+
+
+def python(code):
+    return subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_help_imports_no_library_but_click():
+    assert python(
         "import sys; before = set(sys.modules)\n"
-        "from fraudscore.cli.main import build_parser; build_parser().format_help()\n"
-        "print({m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "{'fraudscore'}\n"
+        "from fraudscore.cli.main import main; main(['train', '--help'])\n"
+        "new = {m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names\n"
+        "print(*sorted(new))"
+    ).endswith("\napp click fraudscore training\n")
+
+
+def test_a_program_that_runs_the_application_keeps_its_own_process_settings():
+    before, after = python(
+        "import asyncio, gc, os, sys\n"
+        "def show():\n"
+        "    print(gc.get_threshold(), gc.get_freeze_count(), sys.getswitchinterval(),\n"
+        "          os.environ.get('OMP_NUM_THREADS'))\n"
+        "async def run():\n"
+        "    from app.main import app\n"
+        "    async with app.router.lifespan_context(app):\n"
+        "        show()\n"
+        "show(); asyncio.run(run())"
+    ).splitlines()
+    assert before == after

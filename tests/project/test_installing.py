@@ -21,7 +21,9 @@ def test_git_takes_only_the_shipped_artifacts(used_checkout, need):
     assert {Path(line).name for line in listed.splitlines()} == SHIPPED
 
 
-def test_the_wheel_serves_and_trains_anywhere_and_shadows_nothing(used_checkout, tmp_path, serve):
+def test_the_wheel_serves_and_trains_anywhere_and_shadows_nothing(
+    used_checkout, tmp_path, serve, monkeypatch
+):
     (used_checkout / ".gitignore").unlink()
     output(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, used_checkout)
     (wheel,) = tmp_path.glob("*.whl")
@@ -48,6 +50,14 @@ def test_the_wheel_serves_and_trains_anywhere_and_shadows_nothing(used_checkout,
     assert server.get("/static/console.js").is_success
     assert str(site) in server.log
     assert "It is live" in output(python, "-m", "training", SAMPLE, cwd=tmp_path)
+
+    # Even with the user's packages first on the path, the command runs its own.
+    (tmp_path / "app/main.py").write_text("raise SystemExit('mine')")
+    (tmp_path / "training").mkdir()
+    (tmp_path / "training/__init__.py").write_text("raise SystemExit('mine')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert serve(command=(command, "serve"), workers=2).post("/score", json=FRAUD).is_success
+    assert "Added" in output(command, "train", SAMPLE, "--seed", "1", cwd=tmp_path)
 
     for name in ("polars", "joblib", "tqdm"):
         (site / f"{name}.py").write_text(f"raise ModuleNotFoundError(name={name!r})")

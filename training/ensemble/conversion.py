@@ -1,4 +1,4 @@
-"""From the training libraries' trees to the flat format."""
+"""Converting the training libraries' trees to the flat format."""
 
 import re
 from collections.abc import Sequence

@@ -16,23 +16,28 @@ from sklearn.tree import DecisionTreeClassifier
 
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
-from fraudscore.scorers.trees import MAX_LEAVES, Trees
-from training.ensemble import conversion as export
+from fraudscore.scorers.nodes import MAX_LEAVES
+from fraudscore.scorers.trees import Trees
+from training.ensemble import conversion
 from training.gaussian.fitting import units
 
 
 class Sample(NamedTuple):
+    """The rows that one member is fitted on, and their weights."""
+
     rows: Ints
     weight: Floats | None = None
 
 
 @dataclass(frozen=True)
-class Method:
+class Recipe:
+    """How one method draws, fits and converts the members of its ensemble."""
+
     members: int
     # (the frauds, the legitimate rows from most to least like a fraud, generator) -> one sample
     draw: Callable[[Ints, Ints, np.random.Generator], Sample]
     learn: Callable[[Floats, Flags, Floats | None, int], Any]  # (x, y, weight, seed) -> estimator
-    export: Callable[[Any], Trees]
+    convert: Callable[[Any], Trees]
 
     def samples(self, frauds: Ints, legitimate: Ints, seed: int) -> Iterator[tuple[Sample, int]]:
         """Each member's sample and seed."""
@@ -43,7 +48,7 @@ class Method:
     def fit_member(self, x: Floats, y: Flags, weight: Floats | None, seed: int) -> Trees:
         # scikit-learn never splits values within 1e-7 of each other, and works in float32.
         unit = units(x)
-        trees = self.export(self.learn(np.clip(x / unit, -1e30, 1e30), y, weight, seed))
+        trees = self.convert(self.learn(np.clip(x / unit, -1e30, 1e30), y, weight, seed))
         return replace(trees, threshold=trees.threshold * unit[trees.feature])
 
 
@@ -130,9 +135,11 @@ def _tree(x: Floats, y: Flags, _weight: Floats | None, seed: int) -> Any:
 
 
 METHODS = {
-    "guided": Method(6, _guided, _lightgbm, export.from_lightgbm),
-    "easy-ensemble": Method(10, _balanced, _adaboost, export.from_adaboost),
-    "rusboost": Method(1, _everything, _rusboost, export.from_adaboost),
-    "underbagging": Method(50, partial(_balanced, replace=True), _tree, export.from_decision_tree),
-    "undersampling": Method(1, _balanced, _adaboost, export.from_adaboost),
+    "guided": Recipe(6, _guided, _lightgbm, conversion.from_lightgbm),
+    "easy-ensemble": Recipe(10, _balanced, _adaboost, conversion.from_adaboost),
+    "rusboost": Recipe(1, _everything, _rusboost, conversion.from_adaboost),
+    "underbagging": Recipe(
+        50, partial(_balanced, replace=True), _tree, conversion.from_decision_tree
+    ),
+    "undersampling": Recipe(1, _balanced, _adaboost, conversion.from_adaboost),
 }

@@ -16,6 +16,8 @@ MAX_AUTO_PAIRS = 5e9  # Exact search takes frauds x rows steps, so `auto` stops 
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
+    """The training frauds, sorted by how many of their neighbours are frauds too."""
+
     safe: int  # All K neighbours are frauds.
     borderline: int
     noise: Ints  # The rows of the frauds whose K neighbours are all legitimate.

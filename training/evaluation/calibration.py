@@ -4,9 +4,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
 
 from fraudscore.arrays import Floats
-from fraudscore.model import Calibration
+from fraudscore.scorers.calibration import Calibration
 from training.evaluation.ranking import Ranking
 
 WIDTHS = (1.0, 4.0, 16.0, 64.0)
@@ -40,7 +42,7 @@ def bayes(fraud_rate: float) -> Calibration:
 
 
 def _fit(ranking: Ranking, width: float | None) -> _Line:
-    """Logistic regression by Newton's method, with the slope kept above zero."""
+    """Logistic regression on the scores, with the slope kept above zero."""
     frauds, legitimate = len(ranking.fraud), len(ranking.legitimate)
     # The lower legitimate scores, which are many and alike, go in as 2,000 weighted groups.
     bulk = max(legitimate - 4000, 0)
@@ -55,22 +57,13 @@ def _fit(ranking: Ranking, width: float | None) -> _Line:
     centre, spread = float(z.mean()), float(z.std()) or 1.0
     design = np.column_stack([(z - centre) / spread, np.ones(len(z))])
 
-    def loss(line: Floats) -> float:
+    def loss(line: Floats) -> tuple[float, Floats]:
         margin = design @ line
-        return float(weight @ (np.logaddexp(0, margin) - target * margin))
+        gradient = design.T @ (weight * (expit(margin) - target))
+        return float(weight @ (np.logaddexp(0, margin) - target * margin)), gradient
 
-    prior = math.log(frauds / legitimate)
-    line = flat = np.array([1e-3, prior])
-    for _ in range(100):
-        p = np.exp(-np.logaddexp(0, -design @ line))
-        curvature = (design.T * (weight * p * (1 - p))) @ design + 1e-9 * np.eye(2)
-        step = np.linalg.solve(curvature, design.T @ (weight * (p - target)))
-        while loss(line - step) > loss(line) and np.abs(step).max() > 1e-12:
-            step /= 2
-        line = line - step
-        if np.abs(step).max() < 1e-9:
-            break
-    if line[0] < flat[0]:  # Scores that say nothing leave the probability at the fraud rate.
-        line = flat
-    slope = float(line[0]) / spread
-    return _Line(loss(line), slope, float(line[1]) - slope * centre - prior)
+    # Scores that say nothing leave the slope at its floor, and the probability at the fraud rate.
+    prior, bounds = math.log(frauds / legitimate), [(1e-3, None), (None, None)]
+    best = minimize(loss, [1e-3, prior], jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-15)
+    slope = float(best.x[0]) / spread
+    return _Line(float(best.fun), slope, float(best.x[1]) - slope * centre - prior)

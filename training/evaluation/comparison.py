@@ -1,58 +1,87 @@
 """How good a model is on labelled rows, and how sure that is."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from msgspec.structs import asdict, astuple, replace
 
 from fraudscore.arrays import Flags, Floats
 from fraudscore.model import Model
+from fraudscore.records import Areas, Figures, OperatingPoint
 from training.data.dataset import Dataset
 from training.evaluation.ranking import Ranking, areas
 
 FALSE_POSITIVE_RATES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
-MEASURES = ("average_precision", "roc_auc")
+Interval = tuple[float, float]
+
+
+class Difference(Areas, frozen=True):
+    """One model's areas less another's, with 95% intervals from the same draws."""
+
+    average_precision_interval: Interval
+    roc_auc_interval: Interval
+
+
+class Evaluation(Figures, frozen=True, kw_only=True):
+    """What `fraudscore evaluate` finds of a model, and of the one that it is set against."""
+
+    version: str
+    average_precision_interval: Interval
+    roc_auc_interval: Interval
+    table: list[OperatingPoint]
+    fraud_rate: float
+    against: "Evaluation | None" = None
+    difference: Difference | None = None
 
 
 def evaluate(
     models: Sequence[Model], scores: Sequence[Floats], data: Dataset, fraud_rate: float | None
-) -> dict[str, Any]:
+) -> Evaluation:
     """Figures for the first model and, given a second, for it and for their difference."""
     rankings = [Ranking.of(s, data.y, fraud_rate) for s in scores]
     resampled = _bootstrap(rankings, scores, data.y)
-    figures = [
-        _figures(*each, data) for each in zip(models, scores, rankings, resampled, strict=True)
-    ]
-    result = figures[0] | {"fraud_rate": fraud_rate or float(data.y.mean())}
-    if len(models) > 1:
-        gaps = np.subtract(rankings[0].areas, rankings[1].areas).tolist()
-        difference = dict(zip(MEASURES, gaps, strict=True)) | _intervals(
-            resampled[0] - resampled[1]
+    first, *other = (
+        _evaluation(*each, data, fraud_rate or float(data.y.mean()))
+        for each in zip(models, scores, rankings, resampled, strict=True)
+    )
+    if not other:
+        return first
+    gaps = np.subtract(*(astuple(ranking.areas) for ranking in rankings)).tolist()
+    difference = Difference(*gaps, *_intervals(resampled[0] - resampled[1]))
+    return replace(first, against=other[0], difference=difference)
+
+
+def _evaluation(
+    model: Model, scores: Floats, ranking: Ranking, resampled: Floats, data: Dataset, rate: float
+) -> Evaluation:
+    def at(threshold: float, target: float | None = None) -> OperatingPoint:
+        point = replace(ranking.at(threshold), target_false_positive_rate=target)
+        if data.amount is None:
+            return point
+        flagged = scores >= threshold
+        return replace(
+            point,
+            amount_caught=float(np.nansum(data.amount[data.y & flagged])),
+            amount_missed=float(np.nansum(data.amount[data.y & ~flagged])),
+            amount_false_alarms=float(np.nansum(data.amount[~data.y & flagged])),
         )
-        result |= {"against": figures[1], "difference": difference}
-    return result
+
+    precision_interval, auc_interval = _intervals(resampled)
+    return Evaluation(
+        **asdict(ranking.areas),
+        rows=len(scores),
+        frauds=len(ranking.fraud),
+        thresholds={"block": at(model.threshold), "review": at(model.review_threshold)},
+        version=model.version,
+        average_precision_interval=precision_interval,
+        roc_auc_interval=auc_interval,
+        table=[at(ranking.threshold(fpr), fpr) for fpr in FALSE_POSITIVE_RATES],
+        fraud_rate=rate,
+    )
 
 
-def _figures(
-    model: Model, scores: Floats, ranking: Ranking, resampled: Floats, data: Dataset
-) -> dict[str, Any]:
-    figures = ranking.figures({"block": model.threshold, "review": model.review_threshold})
-    table = [
-        {"target_false_positive_rate": fpr} | ranking.at(ranking.threshold(fpr))
-        for fpr in FALSE_POSITIVE_RATES
-    ]
-    if data.amount is not None:
-        for row in [*figures["thresholds"].values(), *table]:
-            flagged = scores >= row["threshold"]
-            row["amount_caught"] = float(np.nansum(data.amount[data.y & flagged]))
-            row["amount_missed"] = float(np.nansum(data.amount[data.y & ~flagged]))
-            row["amount_false_alarms"] = float(np.nansum(data.amount[~data.y & flagged]))
-    return {"version": model.version} | figures | _intervals(resampled) | {"table": table}
-
-
-def _intervals(resampled: Floats) -> dict[str, Any]:
-    bounds = np.quantile(resampled, [0.025, 0.975], axis=0).T.tolist()
-    return {f"{name}_interval": pair for name, pair in zip(MEASURES, bounds, strict=True)}
+def _intervals(resampled: Floats) -> list[Interval]:
+    return [(low, high) for low, high in np.quantile(resampled, [0.025, 0.975], axis=0).T.tolist()]
 
 
 def _bootstrap(rankings: Sequence[Ranking], scores: Sequence[Floats], y: Flags) -> Floats:

@@ -3,16 +3,19 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
 
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.drift import level_counts
+from fraudscore.records import Areas, Figures, OperatingPoint
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
+    """The sorted scores of each class, from which every figure and threshold follows."""
+
     fraud: Floats  # ascending
     legitimate: Floats  # ascending
     weight: float  # How many real legitimate rows each one here stands for.
@@ -35,10 +38,9 @@ class Ranking:
         return levels
 
     @cached_property
-    def areas(self) -> tuple[float, float]:
-        """Average precision and ROC AUC."""
+    def areas(self) -> Areas:
         fraud, legitimate = (level_counts(s, self.steps) for s in (self.fraud, self.legitimate))
-        return areas(fraud, legitimate, self.weight)
+        return Areas(*areas(fraud, legitimate, self.weight))
 
     def threshold(self, fpr: float) -> float:
         """The lowest threshold that flags at most this share of the legitimate rows."""
@@ -47,31 +49,21 @@ class Ranking:
         # The last bits of a score vary, so the threshold clears this one by more than they do.
         return highest_passed + 2e-9 * max(1.0, abs(highest_passed))
 
-    def at(self, threshold: float) -> dict[str, Any]:
-        """The confusion matrix at a threshold, and the rates that follow from it."""
+    def at(self, threshold: float) -> OperatingPoint:
         missed = int(self.fraud.searchsorted(threshold))
         passed = int(self.legitimate.searchsorted(threshold))
         caught, false_alarms = len(self.fraud) - missed, len(self.legitimate) - passed
         flagged = caught + self.weight * false_alarms
-        return {
-            "threshold": threshold,
-            "caught": caught,
-            "missed": missed,
-            "false_alarms": false_alarms,
-            "passed": passed,
-            "recall": caught / len(self.fraud),
-            "precision": caught / flagged if flagged else None,
-            "false_positive_rate": false_alarms / len(self.legitimate),
-        }
+        rates = caught / len(self.fraud), caught / flagged if flagged else None
+        counts = caught, missed, false_alarms, passed
+        return OperatingPoint(threshold, *counts, *rates, false_alarms / len(self.legitimate))
 
-    def figures(self, thresholds: dict[str, float]) -> dict[str, Any]:
-        return {
-            "rows": len(self.fraud) + len(self.legitimate),
-            "frauds": len(self.fraud),
-            "average_precision": self.areas[0],
-            "roc_auc": self.areas[1],
-            "thresholds": {name: self.at(threshold) for name, threshold in thresholds.items()},
-        }
+    def figures(self, thresholds: dict[Literal["block", "review", "zero"], float]) -> Figures:
+        points = {name: self.at(threshold) for name, threshold in thresholds.items()}
+        rows = len(self.fraud) + len(self.legitimate)
+        return Figures(
+            self.areas.average_precision, self.areas.roc_auc, rows, len(self.fraud), points
+        )
 
     def merit(self) -> float:
         """What validation maximises: average precision, plus twice a measure of the tail.
@@ -81,7 +73,9 @@ class Ranking:
         over false-positive rates from 0.001 to 1, evenly spaced on a log scale.
         """
         alarms = 1 - self.legitimate.searchsorted(self.fraud) / len(self.legitimate)
-        return self.areas[0] + 2 * float(np.mean(-np.log10(np.maximum(alarms, 0.001)) / 3))
+        return self.areas.average_precision + 2 * float(
+            np.mean(-np.log10(np.maximum(alarms, 0.001)) / 3)
+        )
 
 
 def areas(fraud: Ints | Floats, legitimate: Ints | Floats, weight: float) -> tuple[float, float]:

@@ -3,6 +3,8 @@
 import io
 from collections.abc import Sequence
 from html import escape
+from operator import attrgetter
+from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -10,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fraudscore.arrays import Flags, Floats
+from fraudscore.files import replacing
 from fraudscore.model import Model
 from fraudscore.text import Block
 from training.evaluation.ranking import Ranking
@@ -26,23 +29,24 @@ th:first-child, td:first-child { text-align: left }
 svg { width: 100%; height: auto }
 """
 
-Scored = Sequence[tuple[Model, Ranking]]
+Ranked = Sequence[tuple[Model, Ranking]]
 
 
-def page(
+def write_page(
+    path: Path,
     title: str,
     blocks: Sequence[Block],
     models: Sequence[Model],
     scores: Sequence[Floats],
     y: Flags,
     fraud_rate: float | None,
-) -> str:
-    scored = [(m, Ranking.of(s, y, fraud_rate)) for m, s in zip(models, scores, strict=True)]
+) -> None:
+    ranked = [(m, Ranking.of(s, y, fraud_rate)) for m, s in zip(models, scores, strict=True)]
     plots = []
     for draw in (_precision_recall, _roc, _distribution, _calibration):
         figure = Figure(figsize=(5.2, 3.9), layout="constrained")
         axes = figure.subplots()
-        draw(axes, scored)
+        draw(axes, ranked)
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(fontsize=8, frameon=False)
@@ -52,12 +56,14 @@ def page(
             )
             plots.append("<svg" + svg.getvalue().partition("<svg")[2])
     credits = " ".join({model.metadata.credit or "" for model in models})
-    return (
+    page = (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>'
         f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>'
         f"<h1>{escape(title)}</h1>{_html(blocks[0])}<div class=plots>{''.join(plots)}</div>"
         f"{''.join(map(_html, blocks[1:]))}<footer>{escape(credits)}</footer></html>\n"
     )
+    with replacing(path) as file:
+        file.write(page.encode())
 
 
 def _html(block: Block) -> str:
@@ -71,36 +77,36 @@ def _html(block: Block) -> str:
     return f"<table>{''.join(rows)}</table>"
 
 
-def _curve(axes: Axes, scored: Scored, across: str, up: str, step: str) -> None:
+def _curve(axes: Axes, ranked: Ranked, across: str, up: str, step: str) -> None:
     """Two rates against each other as the threshold falls, with the model's thresholds marked."""
-    for (model, ranking), colour in zip(scored, _COLOURS, strict=False):
+    place = attrgetter(across, up)
+    for (model, ranking), colour in zip(ranked, _COLOURS, strict=False):
         steps = [*ranking.steps[::-1][:: len(ranking.steps) // 1000 + 1], -np.inf]
-        points = [ranking.at(threshold) for threshold in steps]
-        xs, ys = [p[across] for p in points], [p[up] for p in points]
+        xs, ys = zip(*(place(ranking.at(threshold)) for threshold in steps), strict=True)
         axes.plot(xs, ys, color=colour, drawstyle=step, label=model.version)
         for name, threshold, marker in (
             ("block", model.threshold, "o"),
             ("review", model.review_threshold, "s"),
         ):
-            if (point := ranking.at(threshold))[up] is not None:
-                label = f"{name} threshold" if model is scored[-1][0] else None
-                axes.plot(point[across], point[up], marker, color=colour, mec="white", label=label)
+            if None not in (point := place(ranking.at(threshold))):
+                label = f"{name} threshold" if model is ranked[-1][0] else None
+                axes.plot(*point, marker, color=colour, mec="white", label=label)
     axes.set_ylim(0, 1.02)
 
 
-def _precision_recall(axes: Axes, scored: Scored) -> None:
-    _curve(axes, scored, "recall", "precision", "steps-pre")
+def _precision_recall(axes: Axes, ranked: Ranked) -> None:
+    _curve(axes, ranked, "recall", "precision", "steps-pre")
     axes.set(title="Precision and recall", xlabel="recall", ylabel="precision", xlim=(0, 1.01))
 
 
-def _roc(axes: Axes, scored: Scored) -> None:
-    _curve(axes, scored, "false_positive_rate", "recall", "steps-post")
+def _roc(axes: Axes, ranked: Ranked) -> None:
+    _curve(axes, ranked, "false_positive_rate", "recall", "steps-post")
     axes.set(title="ROC", xlabel="false-positive rate", ylabel="recall", xscale="log")
-    axes.set_xlim(0.8 / len(scored[0][1].legitimate), 1)
+    axes.set_xlim(0.8 / len(ranked[0][1].legitimate), 1)
 
 
-def _distribution(axes: Axes, scored: Scored) -> None:
-    model, ranking = scored[0]
+def _distribution(axes: Axes, ranked: Ranked) -> None:
+    model, ranking = ranked[0]
     width = 10.0  # The axis is linear within this many bits of 0, and logarithmic beyond.
     ends = np.arcsinh(np.concatenate([ranking.fraud[[0, -1]], ranking.legitimate[[0, -1]]]) / width)
     edges = width * np.sinh(np.linspace(ends.min() - 0.01, ends.max() + 0.01, 61))
@@ -123,9 +129,9 @@ def _distribution(axes: Axes, scored: Scored) -> None:
 
 
 @np.errstate(over="ignore")
-def _calibration(axes: Axes, scored: Scored) -> None:
+def _calibration(axes: Axes, ranked: Ranked) -> None:
     lowest = 0.1
-    for (model, ranking), colour in zip(scored, _COLOURS, strict=False):
+    for (model, ranking), colour in zip(ranked, _COLOURS, strict=False):
         # Bins hold equal numbers of frauds, so that each has enough of them to give a rate.
         edges = np.unique(np.quantile(ranking.fraud, np.linspace(0, 1, 11)[1:-1], method="lower"))
         scores = np.concatenate([ranking.fraud, ranking.legitimate])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from scipy.linalg import eigh
 
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
@@ -24,6 +25,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Moments:
+    """The count, mean and scatter of some rows. Those of several sets of rows can be pooled."""
+
     count: int
     mean: Floats  # (d,)
     scatter: Floats  # (d, d) the sum of the outer products of the deviations
@@ -66,10 +69,11 @@ class Classes:
     def of(cls, legitimate: Moments, fraud: Moments, unit: Floats) -> Self:
         """From moments measured in multiples of `unit`."""
         gap = fraud.mean - legitimate.mean
-        whiten = _whitening(legitimate.covariance, fraud.covariance + np.outer(gap, gap))
-        variance, rotation = np.linalg.eigh(whiten.T @ fraud.covariance @ whiten)
+        basis, spread = _basis(legitimate.covariance, fraud.covariance + np.outer(gap, gap))
+        # The generalised eigenproblem makes both covariances diagonal at once.
+        variance, rotation = eigh(basis.T @ fraud.covariance @ basis, np.diag(spread))
         variance[variance < SINGULAR * max(variance[-1], 1)] = 0
-        axes = whiten @ rotation
+        axes = basis @ rotation
         return cls(legitimate.mean * unit, axes / unit[:, None], gap @ axes, variance)
 
     def gaussian(self, shrinkage: float) -> Gaussian:
@@ -88,7 +92,7 @@ class Classes:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class FoldedClasses:
     """The classes of all the rows, and of the rows outside each fold."""
 
     whole: Classes
@@ -162,8 +166,8 @@ def _on_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         return list(pool.map(function, items))
 
 
-def _whitening(legitimate: Floats, fraud: Floats) -> Floats:
-    """(d, k) axes that give legitimate rows unit covariance, found in standardised units.
+def _basis(legitimate: Floats, fraud: Floats) -> tuple[Floats, Floats]:
+    """(d, k) directions along which legitimate rows are uncorrelated, and their (k,) variances.
 
     `fraud` is the frauds' second moment about the legitimate mean. A direction in which no row
     varies, as from a constant or duplicated column, is dropped. Where only frauds vary, the
@@ -175,15 +179,11 @@ def _whitening(legitimate: Floats, fraud: Floats) -> Floats:
             "every feature is constant, or nearly: there is nothing to learn from"
         )
     standardise = np.eye(len(spread))[:, spread > 0] / spread[spread > 0]
-    variance, directions = np.linalg.eigh(standardise.T @ legitimate @ standardise)
+    variance, directions = eigh(standardise.T @ legitimate @ standardise)
     directions = standardise @ directions
     flat = variance < SINGULAR * max(variance[-1], 1)
     still = directions[:, flat]
-    reach, rotation = np.linalg.eigh(still.T @ fraud @ still)
+    reach, rotation = eigh(still.T @ fraud @ still)
     telling = reach > 100 * SINGULAR * max(np.trace(standardise.T @ fraud @ standardise), 1)
-    return np.hstack(
-        [
-            directions[:, ~flat] / np.sqrt(variance[~flat]),
-            (still @ rotation)[:, telling] / np.sqrt(reach[telling] / 100),
-        ]
-    )
+    basis = np.hstack([directions[:, ~flat], (still @ rotation)[:, telling]])
+    return basis, np.concatenate([variance[~flat], reach[telling] / 100])

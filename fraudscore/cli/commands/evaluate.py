@@ -1,46 +1,59 @@
-"""fraudscore evaluate"""
+"""The command `fraudscore evaluate`."""
 
-import json
-from argparse import Namespace
 from pathlib import Path
 
-from fraudscore import text
-from fraudscore.cli.main import note
-from fraudscore.files import check_outputs, replacing
-from fraudscore.inputs.names import fold
-from fraudscore.store import locations
-from fraudscore.tables.reader import open_tables
-from training.data import dataset
-from training.evaluation import comparison as evaluation
-from training.evaluation.summary import evaluation_summary
+import click
+
+from fraudscore.cli import options
 
 
-def evaluate(arguments: Namespace) -> None:
-    names = [arguments.model, *filter(None, [arguments.against])]
-    models = [locations.open_model(name, arguments.models) for name in names]
-    tables = open_tables(arguments.data)
-    check_outputs([arguments.report], [*(table.source.path for table in tables), *map(Path, names)])
+@click.command()
+@options.model
+@options.data
+@options.label
+@options.fraud_rate
+@options.report
+@click.option("--against", metavar="MODEL", help="Compare with this model on the same rows.")
+@options.as_json
+@options.store
+def evaluate(
+    model: str,
+    data: list[Path],
+    label: str,
+    fraud_rate: float | None,
+    report: Path | None,
+    against: str | None,
+    as_json: bool,
+    models: Path | None,
+) -> None:
+    """Measure a model on labelled rows. MODEL and DATA are as for `score`."""
+    from fraudscore import text
+    from fraudscore.files import check_outputs
+    from fraudscore.inputs.names import fold
+    from fraudscore.store.locations import open_model
+    from fraudscore.tables.reader import open_tables
+    from training.data import dataset
+    from training.evaluation import comparison
+    from training.evaluation.summary import evaluation_summary
 
-    features = {fold(name): name for model in models for name in model.features}
-    strict = {
-        fold(name) for model in models if model.metadata.fill is None for name in model.features
-    }
-    blanks = [name for key, name in features.items() if key not in strict]
-    data = dataset.read(
-        tables, list(features.values()), arguments.label, blanks=blanks, amounts=True
-    )
-    if data.amount is None and any("amount" in map(fold, table.schema) for table in tables):
-        note("No money figures: not every row has a plain number, or a blank, for its Amount.")
-    scores = [model.log2_ratio(data.columns(model.features)) for model in models]
+    names = [model, against] if against else [model]
+    loaded, tables = [open_model(name, models) for name in names], open_tables(data)
+    check_outputs([report], [*(table.source.path for table in tables), *map(Path, names)])
 
-    result = evaluation.evaluate(models, scores, data, arguments.fraud_rate)
+    inputs = [column for each in loaded for column in each.inputs.columns]
+    wanted = {fold(column.name): column.name for column in inputs}
+    strict = {fold(column.name) for column in inputs if not column.accepts_blanks}
+    blanks = [name for key, name in wanted.items() if key not in strict]
+    rows = dataset.read(tables, list(wanted.values()), label, blanks=blanks, amounts=True)
+    if rows.amount is None and any("amount" in map(fold, table.schema) for table in tables):
+        options.note("No money figures: not every row has a number, or a blank, for its Amount.")
+    scores = [each.log2_ratios(rows.columns(each.inputs.names)) for each in loaded]
+
+    result = comparison.evaluate(loaded, scores, rows, fraud_rate)
     summary = evaluation_summary(result)
-    print(json.dumps(result, indent=2, allow_nan=False) if arguments.json else text.plain(summary))
-    if arguments.report:
-        from training.evaluation import report
+    print(text.as_json(result) if as_json else text.plain(summary))
+    if report:
+        from training.evaluation.report import write_page
 
-        title = " against ".join(model.version for model in models)
-        with replacing(arguments.report) as file:
-            file.write(
-                report.page(title, summary, models, scores, data.y, arguments.fraud_rate).encode()
-            )
+        title = " against ".join(each.version for each in loaded)
+        write_page(report, title, summary, loaded, scores, rows.y, fraud_rate)

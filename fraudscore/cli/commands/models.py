@@ -1,103 +1,119 @@
-"""fraudscore models"""
+"""The command `fraudscore models`, which works on a store or on a running service."""
 
-import json
-from argparse import Namespace
-from typing import Any
+from __future__ import annotations
 
-from fraudscore import artifact, text
-from fraudscore.cli.main import note
+from collections.abc import Callable
+from functools import update_wrapper
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fraudscore.cli import options
 from fraudscore.errors import FraudscoreError
-from fraudscore.inputs.names import listing
-from fraudscore.model import Model
-from fraudscore.store.locations import directory
-from fraudscore.store.promotion import Store
 
-RECENT_EVENTS = 10
+if TYPE_CHECKING:
+    from fraudscore.store.listing import Entry, Overview
+    from fraudscore.store.promotion import Store
+    from fraudscore.store.remote import Remote
 
-
-def models(arguments: Namespace) -> None:
-    store: Any  # A Store, or a Remote with the same methods.
-    if arguments.url:
-        from fraudscore.store.remote import Remote
-
-        store = Remote(arguments.url)
-    else:
-        store = Store(directory(arguments.models))
-        if arguments.action != "add" and not store.exists():
-            raise FraudscoreError(f"there is no store at {store.directory}; give --models or --url")
-
-    if arguments.action == "list":
-        result = store.overview()
-        blocks = _listing(result)
-    elif arguments.action == "show":
-        result = _entry(store.overview(), arguments.version)
-        state = "It is live." if result["live"] else "It is not live."
-        blocks = [
-            *text.model_summary(result),
-            f"Features: {listing(result['features'], 100)}\n{state}",
-        ]
-    else:
-        result = _change(store, arguments)
-        state = "is live" if result["live"] else "is in the store, and waits for promotion"
-        thresholds = (
-            f"It blocks at {result['threshold']:g} and reviews at {result['review_threshold']:g}."
-        )
-        blocks = [f"{result['version']} {state}. {thresholds}"]
-        # A store cannot know the settings of the servers that follow it.
-        unknown = "A server's own --threshold or --review-threshold overrides the model's."
-        for line in result.get("notes", [unknown] if result["live"] else []):
-            note(line)
-    print(json.dumps(result, indent=2) if arguments.json else text.plain(blocks))
+_url = click.option("--url", help="A running service. It needs FRAUDSCORE_ADMIN_TOKEN.")
+_force = click.option("--force", is_flag=True, help="Even if requests that work now would fail.")
 
 
-def _change(store: Any, arguments: Namespace) -> Any:
-    def receipt(result: Any) -> Any:
-        return store.receipt(result) if isinstance(result, Model) else result
-
-    if arguments.action == "rollback":
-        return receipt(store.rollback())
-    if arguments.action == "threshold":
-        return receipt(store.set_thresholds(arguments.block, arguments.review))
-    if arguments.action == "promote":
-        return receipt(store.promote(arguments.version, force=arguments.force))
-    with arguments.file.open("rb") as file:
-        added = receipt(store.add(file.read(artifact.MAX_BYTES + 1)))
-    return (
-        receipt(store.promote(added["version"], force=arguments.force))
-        if arguments.promote
-        else added
-    )
+def _place(command: Callable[..., Any]) -> Any:
+    """These options may stand before the action or after it."""
+    return options.store(_url(options.as_json(command)))
 
 
-def _entry(overview: dict[str, Any], version: str | None) -> Any:
-    if (version := version or overview["live"]) is None:
-        raise FraudscoreError(overview["error"] or "the store has no live model")
-    for entry in overview["versions"]:
-        if entry["version"] == version:
-            if "error" in entry:
-                raise FraudscoreError(entry["error"])
-            return entry
-    raise FraudscoreError(f"the store has no version {listing([version])}")
+@click.group()
+@_place
+def models(**_: object) -> None:
+    """List, add, promote and roll back versions."""
 
 
-def _listing(overview: dict[str, Any]) -> list[text.Block]:
-    table = [["version", "", "method", "block", "review", "avg precision", "ROC AUC", "origin"]]
-    faults = [overview["error"]]
-    for entry in overview["versions"]:
-        row = [entry["version"], "live" if entry["live"] else ""]
-        if "error" in entry:
-            table.append([*row, "damaged", *[""] * 5])
-            faults.append(entry["error"])
-            continue
-        figures = entry["validation"]["out_of_fold"]
-        origin = entry["derived_from"] or ("pretrained" if entry["pretrained"] else "")
-        thresholds = [f"{entry[name]:.2f}" for name in ("threshold", "review_threshold")]
-        areas = [f"{figures[name]:.3f}" for name in ("average_precision", "roc_auc")]
-        table.append([*row, entry["method"]["name"], *thresholds, *areas, origin])
-    history = [
-        [e["time"] or "at the start", e["action"], e["version"]] for e in overview["history"]
-    ]
-    heading = (
-        "history" if len(history) <= RECENT_EVENTS else f"last {RECENT_EVENTS} (--json has all)"
-    )
-    return [table, [[heading, "", ""], *history[-RECENT_EVENTS:]], *filter(None, faults)]
+def _action(function: Callable[..., Entry | Overview]) -> click.Command:
+    """Make a subcommand of a function that takes the store, and print what it returns."""
+
+    @click.pass_context
+    def run(context: click.Context, /, **given: Any) -> None:
+        from fraudscore import text
+        from fraudscore.store import listing, locations, promotion
+
+        before = context.parent.params if context.parent else {}
+        path, url, as_json = (given.pop(n) or before[n] for n in ("models", "url", "as_json"))
+        store: Store | Remote
+        if url and path:
+            raise click.UsageError("give --models or --url, not both")
+        if url:
+            from fraudscore.store import remote
+
+            store = remote.Remote(url)
+        else:
+            store = promotion.Store(locations.directory(path))
+            if name != "add" and not store.exists():
+                raise FraudscoreError(
+                    f"there is no store at {store.directory}; give --models or --url"
+                )
+        result = function(store, **given)
+        if isinstance(result, listing.Overview):
+            blocks = text.store_summary(result)
+        else:
+            blocks = text.entry_summary(result) if name == "show" else [text.receipt(result)]
+            # A store cannot know the settings of the servers that follow it.
+            unknown = ["A server's own --threshold or --review-threshold overrides the model's."]
+            if name != "show" and result.live:
+                for line in unknown if result.notes is None else result.notes:
+                    options.note(line)
+        print(text.as_json(result) if as_json else text.plain(blocks))
+
+    name = function.__name__.rstrip("_")
+    return models.command(name)(_place(update_wrapper(run, function)))
+
+
+@_action
+def list_(store: Store | Remote) -> Overview:
+    """List the versions and the history."""
+    return store.overview()
+
+
+@_action
+@click.argument("version", required=False)
+def show(store: Store | Remote, version: str | None) -> Entry:
+    """Show the figures of a version, or of the live one."""
+    return store.overview().entry(version)
+
+
+@_action
+@click.argument("file", type=options.PATH)
+@click.option("--promote", is_flag=True, help="And make it live.")
+@_force
+def add(store: Store | Remote, file: Path, promote: bool, force: bool) -> Entry:
+    """Add an artifact."""
+    from fraudscore.artifact import MAX_BYTES
+
+    with file.open("rb") as stream:
+        entry = store.add(stream.read(MAX_BYTES + 1))
+    return store.promote(entry.version, force=force) if promote else entry
+
+
+@_action
+@click.argument("version")
+@_force
+def promote(store: Store | Remote, version: str, force: bool) -> Entry:
+    """Make a version live."""
+    return store.promote(version, force=force)
+
+
+@_action
+def rollback(store: Store | Remote) -> Entry:
+    """Go back to the version that was live before."""
+    return store.rollback()
+
+
+@_action
+@click.option("--block", type=options.FINITE, help="The new block threshold.")
+@click.option("--review", type=options.FINITE, help="The new review threshold.")
+def threshold(store: Store | Remote, block: float | None, review: float | None) -> Entry:
+    """Promote a copy of the live model with new thresholds."""
+    return store.set_thresholds(block, review)

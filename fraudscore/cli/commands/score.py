@@ -1,26 +1,43 @@
-"""fraudscore score"""
+"""The command `fraudscore score`."""
 
-from argparse import Namespace
 from pathlib import Path
 
+import click
+
+from fraudscore.cli import options
 from fraudscore.cli.cluster import spread
-from fraudscore.cli.main import note
-from fraudscore.files import check_outputs
-from fraudscore.store import locations
-from fraudscore.tables.reader import open_tables
-from fraudscore.tables.scoring import Job, score_tables
 
 
-def score(arguments: Namespace) -> None:
-    model = locations.open_model(arguments.model, arguments.models)
-    threshold = model.threshold if arguments.threshold is None else arguments.threshold
-    on_cluster = bool(arguments.scheduler)
-    tables = open_tables(arguments.data, absolute=on_cluster)
-    check_outputs(
-        [arguments.out], [*(table.source.path for table in tables), Path(arguments.model)]
-    )
-    with spread(arguments.scheduler):
-        rows = score_tables(
-            Job(model, threshold, arguments.explain), tables, arguments.out, spread=on_cluster
-        )
-    note(f"Scored {rows:,} rows with {model.version}.")
+@click.command()
+@options.model
+@options.data
+@options.out
+@options.threshold
+@click.option("--explain", is_flag=True, help="Add each feature's contribution.")
+@options.store
+@options.scheduler
+def score(
+    model: str,
+    data: list[Path],
+    out: Path | None,
+    threshold: float | None,
+    explain: bool,
+    models: Path | None,
+    scheduler: str | None,
+) -> None:
+    """Score files.
+
+    MODEL is an artifact file, a store (for its live model), or a version in the store. DATA are
+    CSV, TSV, Parquet or JSON Lines files (also .gz and .zip), or directories of them.
+    """
+    from fraudscore.files import check_outputs
+    from fraudscore.store.locations import open_model
+    from fraudscore.tables.reader import open_tables
+    from fraudscore.tables.scoring import Job, score_tables
+
+    loaded, tables = open_model(model, models), open_tables(data, absolute=bool(scheduler))
+    check_outputs([out], [*(table.source.path for table in tables), Path(model)])
+    job = Job(loaded, loaded.threshold if threshold is None else threshold, explain)
+    with spread(scheduler):
+        rows = score_tables(job, tables, out, spread=bool(scheduler))
+    options.note(f"Scored {rows:,} rows with {loaded.version}.")

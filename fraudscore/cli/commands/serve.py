@@ -1,34 +1,45 @@
-"""fraudscore serve"""
+"""The command `fraudscore serve`."""
 
 import os
 import signal
 import sys
-from argparse import Namespace
 from contextlib import ExitStack
-from tempfile import TemporaryDirectory
 
-import uvicorn
-from starlette.types import ASGIApp
+import click
 
-
-def worker() -> ASGIApp:
-    # Where SciPy is installed, numba imports it: 25 MB for linear algebra that no scorer uses.
-    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
-    from app.main import app
-
-    return app.dispatch
+from fraudscore.cli import options, tuning
 
 
-def serve(arguments: Namespace) -> None:
+@click.command()
+@click.option(
+    "--models", type=options.TEXT, help="A store or one artifact (./models, or pretrained)."
+)
+@click.option("--host", help="The address to listen on (127.0.0.1).")
+@click.option("--port", type=int, help="The port (8000).")
+@click.option("--workers", type=int, help="The number of processes (1).")
+@options.threshold
+@click.option("--review-threshold", type=options.FINITE, help="Review at this log2 ratio.")
+@click.option("--database", type=options.TEXT, help=f"Log decisions to {options.DATABASE_URL}")
+def serve(**given: object) -> None:
+    """Serve a model over HTTP.
+
+    Each option is also a variable, FRAUDSCORE_<OPTION>. The secrets are variables only:
+    FRAUDSCORE_API_KEY, FRAUDSCORE_ADMIN_TOKEN and FRAUDSCORE_REVIEW_TOKEN.
+    """
     # Workers are new processes, and read their settings from the environment.
-    for name, value in vars(arguments).items():
-        if name != "run" and value is not None:
-            os.environ[f"FRAUDSCORE_{name.upper()}"] = str(value)
-    from app.main import app
+    os.environ.update(
+        {f"FRAUDSCORE_{k.upper()}": str(v) for k, v in given.items() if v is not None}
+    )
+    with tuning.for_serving():
+        from tempfile import TemporaryDirectory
 
-    service = app.state.service
-    settings = service.settings
-    service.watcher.first_model(probe=False)  # With nothing to serve, stop here with the cause.
+        import uvicorn
+
+        from app.main import app
+
+        settings = app.state.service.settings
+        # With nothing to serve, stop here with the cause.
+        app.state.service.watcher.first_model(probe=False)
     # uvicorn raises the signal again once it has shut down, and that is no failure.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as stack:
@@ -36,13 +47,12 @@ def serve(arguments: Namespace) -> None:
             counts = TemporaryDirectory(prefix="fraudscore-metrics-", dir=settings.metrics_dir)
             os.environ["FRAUDSCORE_METRICS_DIR"] = stack.enter_context(counts)
         uvicorn.run(
-            f"{__name__}:worker",
-            factory=True,
+            "fraudscore.cli.worker:app.dispatch",
+            loop="fraudscore.cli.worker:Loop",
             interface="asgi3",
             host=settings.host,
             port=settings.port,
             workers=settings.workers,
-            loop="app.http.event_loop:Loop",
             http="httptools",
             ws="none",
             lifespan="on",

@@ -1,102 +1,96 @@
-"""fraudscore train"""
+"""The command `fraudscore train`."""
 
-from argparse import Namespace
+from pathlib import Path
+from typing import Any
 
-from fraudscore import artifact, text
+import click
+
+from fraudscore.cli import options
 from fraudscore.cli.cluster import spread
-from fraudscore.cli.main import note
+from fraudscore.cli.options import KNN, NAMES, PATH, SHARE, SHRINKAGE, note
 from fraudscore.errors import FraudscoreError
-from fraudscore.files import check_outputs, replacing
-from fraudscore.inputs.names import CARD_FEATURES, fold, listing
-from fraudscore.store.locations import directory
-from fraudscore.store.promotion import Store
-from fraudscore.tables.reader import open_tables
-from training import pipeline
-from training.data import dataset
-from training.options import Options
+
+METHODS = ("guided", "easy-ensemble", "rusboost", "underbagging", "undersampling")
 
 
-def train(arguments: Namespace) -> None:
-    options = _options(arguments)
-    store = None if arguments.out else Store(directory(arguments.models))
-    tables = open_tables(arguments.data, absolute=bool(arguments.scheduler))
-    check_outputs([arguments.out, arguments.report], [table.source.path for table in tables])
-    takes_all = arguments.features == ["all"]
-    wanted = None if takes_all else arguments.features or CARD_FEATURES
-    features = dataset.choose_features(tables[0], wanted, arguments.exclude, arguments.label)
+@click.command()
+@options.data
+@options.label
+@click.option("--features", type=NAMES, help="The columns to read, or `all` (V1..V28).")
+@click.option("--exclude", type=NAMES, multiple=True, help="Columns to leave out.")
+@click.option("--missing", type=click.Choice(["median"]), help="Fill blanks, here and in scoring.")
+@click.option("--shrinkage", type=SHRINKAGE, help="0 is the textbook Gaussian (auto).")
+@click.option("--ensemble", is_flag=True, help="Add a tree ensemble, which then decides.")
+@click.option("--method", type=click.Choice(METHODS), help="The ensemble's method (guided).")
+@click.option("--knn", type=KNN, help="The noise filter's K, or off, or auto (auto).")
+@click.option("--block-fpr", type=SHARE, help="The share of legitimate rows to block (0.001).")
+@click.option("--review-fpr", type=SHARE, help="The share to block or review (0.01).")
+@options.fraud_rate
+@click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="The seed of all draws (0).")
+@click.option("--credit", hidden=True)  # Marks the models that ship with the package.
+@click.option("--out", type=PATH, help="Write the artifact here, and not to a store.")
+@options.store
+@click.option(
+    "--promote", is_flag=True, help="Make it live, as a store's first artifact always is."
+)
+@options.report
+@options.scheduler
+def train(
+    data: list[Path],
+    label: str,
+    features: list[str] | None,
+    exclude: list[list[str]],
+    out: Path | None,
+    models: Path | None,
+    promote: bool,
+    report: Path | None,
+    scheduler: str | None,
+    **given: Any,
+) -> None:
+    """Fit and validate a model.
 
-    with spread(arguments.scheduler):
-        note(f"Reading {tables[0].source}" + (f" and {len(tables) - 1} more" if tables[1:] else ""))
-        try:
-            data = dataset.read(
-                tables, features, arguments.label, blanks=features if options.fill_blanks else ()
-            )
-        except FraudscoreError as error:
-            if takes_all and "expected a finite number" in str(error):
-                raise FraudscoreError(
-                    f"{error}; if the column is not a feature, --exclude it"
-                ) from None
-            raise
-        if takes_all:
-            data = dataset.without_counters(data)
-            used = {fold(name) for name in (*data.features, arguments.label)}
-            if unused := [name for name in tables[0].schema if fold(name) not in used]:
-                note(f"Not taken as features: {listing(unused, 30)}")
-        trained = pipeline.train(data, options, note)
+    DATA are CSV, TSV, Parquet or JSON Lines files (also .gz and .zip), or directories of them.
+    """
+    from fraudscore import artifact, text
+    from fraudscore.files import check_outputs, replacing
+    from fraudscore.store.locations import directory
+    from fraudscore.store.promotion import Store
+    from fraudscore.tables.reader import open_tables
+    from training import pipeline
+    from training.data import columns
+    from training.options import Options
+
+    if out and (promote or models):
+        raise FraudscoreError("--out writes a file, so it cannot go with --models or --promote")
+    chosen = Options.given(**given)
+    store = None if out else Store(directory(models))
+    tables = open_tables(data, absolute=bool(scheduler))
+    check_outputs([out, report], [table.source.path for table in tables])
+    with spread(scheduler):
+        left_out = [name for names in exclude for name in names]
+        rows = columns.read(tables, features, left_out, label, chosen.fill_blanks, note)
+        trained = pipeline.train(rows, chosen, note)
 
     encoded = artifact.encode(trained.model)
     model = artifact.decode(encoded)
-    summary = text.model_summary(model.describe())
-    if store:
-        store.add(encoded)
-    else:
-        with replacing(arguments.out) as file:
+    version, summary = model.version, text.model_summary(model.describe())
+    entry = store and store.add(encoded)
+    if out:
+        with replacing(out) as file:
             file.write(encoded)
     print(text.plain(summary))
-    if arguments.report:
-        from training.evaluation import report
+    if report:
+        from training.evaluation.report import write_page
 
-        title = f"{model.version}, out of fold"
-        page = report.page(
-            title, summary, [model], [trained.out_of_fold], data.y, options.fraud_rate
-        )
-        with replacing(arguments.report) as file:
-            file.write(page.encode())
-
+        title, scores = f"{version}, out of fold", [trained.out_of_fold]
+        write_page(report, title, summary, [model], scores, rows.y, chosen.fraud_rate)
     if store is None:
-        print(f"\nWrote {model.version} to {arguments.out}.")
+        print(f"\nWrote {version} to {out}.")
         return
-    print(f"\nAdded {model.version} to the store {store.directory}.")
-    if arguments.promote:
-        store.promote(model.version)
-    where = f" --models {store.directory}" if arguments.models else ""
-    is_live = store.receipt(model)["live"]
-    print(
-        "It is live."
-        if is_live
-        else f"To make it live: fraudscore models promote {model.version}{where}"
-    )
-
-
-def _options(arguments: Namespace) -> Options:
-    if arguments.promote and arguments.out:
-        raise FraudscoreError("--promote needs a store; it cannot go with --out")
-    if (arguments.method or arguments.knn) and not arguments.ensemble:
-        raise FraudscoreError("--method and --knn need --ensemble")
-    block_fpr = arguments.block_fpr or min(Options.block_fpr, arguments.review_fpr or 1)
-    review_fpr = arguments.review_fpr or max(Options.review_fpr, block_fpr)
-    if review_fpr < block_fpr:
-        raise FraudscoreError(
-            "--review-fpr must be at least --block-fpr: review is the lower threshold"
-        )
-    return Options(
-        method=(arguments.method or "guided") if arguments.ensemble else None,
-        knn=arguments.knn or "auto",
-        shrinkage=arguments.shrinkage,
-        fill_blanks=arguments.missing == "median",
-        fraud_rate=arguments.fraud_rate,
-        block_fpr=block_fpr,
-        review_fpr=review_fpr,
-        seed=arguments.seed,
-        credit=arguments.credit,
-    )
+    print(f"\nAdded {version} to the store {store.directory}.")
+    entry = store.promote(version) if promote else entry
+    if entry and entry.live:
+        print(f"It is live.{text.kept_order(entry)}")
+    else:
+        where = f" --models {store.directory}" if models else ""
+        print(f"To make it live: fraudscore models promote {version}{where}")

@@ -4,14 +4,15 @@ import struct
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from starlette.exceptions import HTTPException
 
-from app.codecs import v2 as tensors
-from app.codecs.payments import Parser, split
-from app.http.endpoint import parse_query
-from tests.support import made_up, trained
+from app.codecs import v2
+from app.codecs.json_text import split
+from app.codecs.payments import Parser
+from app.codecs.query import parse_query
+from app.errors import InvalidError
+from fraudscore.inputs.description import Inputs
 
-MODEL = trained(made_up(d=2))
+INPUTS = Inputs.numbers(["a", "b"])
 
 values = st.recursive(
     st.none()
@@ -39,39 +40,39 @@ objects = st.builds(
 def outcome(function, *arguments):
     try:
         return function(*arguments)
-    except HTTPException as error:
-        return error.status_code
+    except InvalidError:
+        return "refused"
 
 
 @given(st.lists(objects, max_size=6))
-def test_the_compiled_decoder_never_disagrees_with_the_careful_one(texts):
-    parser = Parser(MODEL)
+def test_the_compiled_decoder_never_disagrees_with_the_general_one(texts):
+    parser = Parser(INPUTS)
     for text in texts * 2:
-        assert outcome(parser.parse, text) == outcome(Parser(MODEL)._carefully, text)
+        assert outcome(parser.parse, text) == outcome(Parser(INPUTS)._general, text)
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False), st.integers(-(2**53), 2**53))
 def test_numbers_are_read_exactly(a, b):
     for row in ({"a": a, "b": b}, {"B": str(b), "A": repr(a)}):
-        assert struct.unpack("<2d", Parser(MODEL).parse(json.dumps(row).encode())[0]) == (a, b)
+        assert struct.unpack("<2d", Parser(INPUTS).parse(json.dumps(row).encode())[0]) == (a, b)
 
 
 @given(objects, st.integers(0, 60), st.binary(max_size=4), st.integers(0, 4))
 def test_damaged_text_is_read_or_refused_but_never_crashes(text, at, inserted, removed):
     tensor = b'{"inputs":[{"name":"x","shape":[1,2],"datatype":"FP32","data":[[1,NaN]]}]}'
     for function, whole in (
-        (Parser(MODEL).parse, text),
+        (Parser(INPUTS).parse, text),
         (split, b"[%b]" % text),
-        (lambda body: tensors.decode(body, None, 2), tensor),
+        (lambda body: v2.decode(body, None, 2), tensor),
         (parse_query, b"threshold=-1.5e%2B3&explain=true"),
     ):
         result = outcome(function, whole[:at] + inserted + whole[at + removed :])
-        assert result == 422 or isinstance(result, tuple | list)
+        assert result == "refused" or isinstance(result, tuple | list)
 
 
 def test_a_clients_spelling_is_learnt(monkeypatch):
-    parser, text = Parser(MODEL), b'{"A": 1, "B": 2, "merchant": {"x": 1}, "amount": 3}'
+    parser, text = Parser(INPUTS), b'{"A": 1, "B": 2, "merchant": {"x": 1}, "amount": 3}'
     first = parser.parse(text)
-    monkeypatch.setattr(parser, "_carefully", pytest.fail)
+    monkeypatch.setattr(parser, "_general", pytest.fail)
     assert parser.parse(text) == first
     assert first[2] == 3

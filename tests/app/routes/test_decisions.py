@@ -274,5 +274,5 @@ def test_a_service_starts_before_its_database(serve, postgres):
 def test_commands_refuse_a_missing_log_and_a_newer_schema(run, database):
     assert "no decision log" in run("export", "--database", database, status=1).err
     with closing(Database(database)) as log, log.transaction() as connection:
-        connection.execute(schema.schema_version.update().values(version=2))
+        connection.execute(schema.schema_version.update().values(version=schema.VERSION + 1))
     assert "upgrade" in run("purge", "--database", database, "--older-than", 0, status=1).err

@@ -193,7 +193,7 @@ def test_a_model_that_fills_blanks_names_them(serve, tmp_path):
     (tmp_path / "model").write_bytes(artifact.encode(model))
     server, row = serve("--models", "model"), {"a": 1, "b": None, "c": 2, "d": ""}
     answer = server.post("/score", json=row).json()
-    _, b, _, d = model.metadata.fill
+    _, b, _, d = (column.fill for column in model.inputs.columns)
     assert answer["imputed"] == ["b", "d"]
     assert same([answer["log2_ratio"]], model.log2_ratio([1, b, 2, d]))
     for bad in (row | {"a": "NaN"}, {"a": 1}):

@@ -34,7 +34,7 @@ BAD = {
     "truncated": ARTIFACTS[1][:-100],
     "do not match its hash": ARTIFACTS[1][:-1] + bytes([ARTIFACTS[1][-1] ^ 1]),
     "pickle": pickle.dumps({"a": 1}),
-    "format 2": ARTIFACTS[1].replace(b'format\\":1', b'format\\":2'),
+    "format 3": ARTIFACTS[1].replace(b'format\\":2', b'format\\":3'),
     "over the limit": bytes(17 * 2**20),
 }
 
@@ -50,7 +50,8 @@ def replace(path, data):
 
 def test_every_answer_under_swaps_is_its_own_versions(serve, tmp_path):
     store = Store(tmp_path / "models")
-    models = {m.version: m for m in (store.add(p.read_bytes()) for p in (GAUSSIAN, ENSEMBLE))}
+    versions = [store.add(path.read_bytes()).version for path in (GAUSSIAN, ENSEMBLE)]
+    models = {version: store.load(version) for version in versions}
     server, stop, answers = serve(workers=2), threading.Event(), []
 
     def load():
@@ -132,8 +133,7 @@ def test_a_file_is_followed_however_it_is_replaced(serve, tmp_path):
     path.write_bytes(ARTIFACTS[0])
     server = serve("--models", path)
     twins = [
-        Store(tmp_path / "scratch").add(ARTIFACTS[2])
-        and Store(tmp_path / "scratch").set_thresholds(t, 0.0)
+        artifact.decode(artifact.encode(artifact.decode(ARTIFACTS[2]).with_thresholds(t, 0.0)))
         for t in (1.0, 2.0)
     ]
     assert len({len(artifact.encode(twin)) for twin in twins}) == 1
@@ -219,7 +219,8 @@ def test_a_restart_on_a_damaged_live_artifact_serves_the_last_good_one(serve, st
         ([], {"threshold": "nan"}, "FRAUDSCORE_THRESHOLD"),
         (["--database", "postgresql://me:hunter2@x@127.0.0.1/db"], {}, "%40"),
         (["--database", "sqlite://./log.db"], {}, "sqlite:///PATH"),
-        (["--databse", "postgresql://me:hunter2@127.0.0.1/db"], {}, "unrecognized"),
+        (["--databse", "postgresql://me:hunter2@127.0.0.1/db"], {}, "No such option"),
+        (["postgresql://me:hunter2@127.0.0.1/db"], {}, "me:***@"),
     ],
 )
 def test_with_nothing_usable_it_exits_with_the_cause(tmp_path, options, settings, cause):
@@ -228,7 +229,10 @@ def test_with_nothing_usable_it_exits_with_the_cause(tmp_path, options, settings
     shutil.copy(GAUSSIAN, store.directory)
     store.promote(store.add(ARTIFACTS[0]).version, force=True)
     store.path(A).write_bytes(b"")
-    assert store.pointer().trail() == [A, fraudscore.load(GAUSSIAN).version]
+    assert [event.version for event in store.pointer().trail()] == [
+        A,
+        fraudscore.load(GAUSSIAN).version,
+    ]
     command = [BIN / "fraudscore", "serve", "--port", str(free_port()), *options]
     result = subprocess.run(
         command,

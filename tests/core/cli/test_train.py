@@ -53,7 +53,7 @@ def test_blanks_are_refused_unless_they_are_to_be_filled(run):
     frame.write_csv("rows.csv")
     assert "line 7, column 'b'" in run("train", "rows.csv", "--features", "all", status=1).err
     run("train", "rows.csv", "--features", "all", "--missing", "median")
-    assert fraudscore.load("models").metadata.fill[1] == pytest.approx(frame["b"].median())
+    assert fraudscore.load("models").inputs.columns[1].fill == pytest.approx(frame["b"].median())
     scored = pl.read_csv(run("score", "models", "rows.csv").out.encode())
     assert scored["imputed"][4:6].to_list() == [None, "b"]
     assert json.loads(run("evaluate", "models", "rows.csv", "--json").out)["rows"] == 2000

@@ -35,14 +35,14 @@ def test_repeated_rollbacks_walk_back_through_the_history(store):
 
 
 def test_new_thresholds_are_a_version_that_rollback_undoes(store):
-    model, x = store.set_thresholds(7.5, -1.0), made_up().x
-    assert (store.live_version(), model.threshold, model.review_threshold) == (
+    model, x = store.load(store.set_thresholds(7.5, -1.0).version), made_up().x
+    assert (store.live_event().version, model.threshold, model.review_threshold) == (
         model.version,
         7.5,
         -1,
     )
     assert (model.log2_ratio(x) == store.load(A).log2_ratio(x)).all()
-    assert "thresholds" not in model.metadata.validation["out_of_fold"]
+    assert model.metadata.validation.out_of_fold.thresholds is None
     assert store.set_thresholds(-9.0, None).review_threshold == -9
     with pytest.raises(FraudscoreError, match="above the block threshold"):
         store.set_thresholds(None, 0.0)
@@ -66,7 +66,7 @@ def test_a_damaged_artifact_is_never_promoted_and_adding_it_again_mends_it(store
     for force in (False, True, False):
         with pytest.raises(ArtifactError):
             store.promote(B, force=force)
-    assert store.live_version() == A
+    assert store.live_event().version == A
     store.add(ARTIFACTS[1])
     assert store.promote(B).version == B
 
@@ -81,30 +81,31 @@ def test_a_version_name_never_leaves_the_store(store, name):
 
 
 @pytest.mark.parametrize(
-    "damage", [b"", b"{", b'{"format": 2}', b'{"format":1,"live":"../x","history":[]}', None]
+    "damage", [b"", b"{", b'{"format": 3}', b'{"format":1,"live":"../x","history":[]}', None]
 )
 def test_a_damaged_pointer_is_replaced_only_by_force(store, damage):
     store.pointer_path.unlink() if damage is None else store.pointer_path.write_bytes(damage)
     store.add(ARTIFACTS[2])
     with pytest.raises(RefusedError, match="--force"):
         store.promote(B)
-    assert len(store.overview()["versions"]) == 3
+    assert len(store.overview().versions) == 3
     store.promote(B, force=True)
-    assert store.live_version() == B
+    assert store.live_event().version == B
 
 
 def test_a_pretrained_model_never_stands_in_for_the_users_own(tmp_path):
     store = Store(tmp_path)
     shutil.copy(GAUSSIAN, tmp_path)
     ensemble = fraudscore.load(shutil.copy(ENSEMBLE, tmp_path)).version
-    gaussian = store.live_version()
+    gaussian = store.live_event().version
     store.promote(ensemble)
     store.path(ensemble).write_bytes(b"")
     assert store.last_good().version == gaussian
     store.add(ARTIFACTS[0])
     store.promote(A, force=True)
     store.path(A).unlink()
-    assert store.last_good() is None
+    with pytest.raises(UnknownVersionError):
+        store.last_good()
 
 
 def test_promotions_at_once_all_enter_the_history(store):
@@ -113,7 +114,7 @@ def test_promotions_at_once_all_enter_the_history(store):
 
     with ThreadPoolExecutor(8) as pool:
         versions = list(pool.map(promote, range(24)))
-    assert sorted(store.pointer().trail()) == sorted([A, *versions])
+    assert sorted(event.version for event in store.pointer().trail()) == sorted([A, *versions])
 
 
 def add_and_promote(directory, dying_at):
@@ -152,8 +153,12 @@ def test_a_kill_at_any_line_of_a_write_leaves_a_usable_store(tmp_path, first):
             store.add(ARTIFACTS[0])
         status = in_a_process(add_and_promote, store.directory, line)
         assert store.pointer().live in (None if first else A, B)
-        assert not any("error" in entry for entry in store.overview()["versions"])
-        assert store.promote(store.add(ARTIFACTS[2]).version).version == store.live_version() == C
+        assert not any(hasattr(entry, "error") for entry in store.overview().versions)
+        assert (
+            store.promote(store.add(ARTIFACTS[2]).version).version
+            == store.live_event().version
+            == C
+        )
         assert not list(store.directory.glob(".*draft"))
         if status == 0:
             break

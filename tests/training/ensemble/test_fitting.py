@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
 
 from fraudscore import FraudscoreError
-from fraudscore.cli.arguments import METHODS as METHOD_NAMES
+from fraudscore.cli.commands.train import METHODS as METHOD_NAMES
 from tests.support import made_up, same, trained
 from training import pipeline
 from training.data.dataset import Dataset
@@ -39,7 +39,7 @@ def test_flat_trees_equal_the_training_library_on_and_beside_every_split(method)
     data = made_up(frauds=500)
     x = np.column_stack([data.x[:, :2], data.x[:, 2:].round()])
     estimator = METHODS[method].learn(x, data.y, None, 0)
-    trees = METHODS[method].export(estimator)
+    trees = METHODS[method].convert(estimator)
     splits = np.flatnonzero(trees.feature >= 0)
     at = trees.threshold[splits]
     rows = [x]
@@ -123,6 +123,6 @@ def test_a_filter_that_leaves_too_few_frauds_stops_when_forced_and_is_skipped_on
     data = replace(made_up(3000, 12), x=np.random.default_rng(2).normal(size=(3000, 4)))
     with pytest.raises(FraudscoreError, match=r"too few frauds.*--knn off"):
         trained(data, method="undersampling", knn=5)
-    report = trained(data, method="undersampling").metadata.method["filter"]
-    assert not report["used"]
-    assert "too few frauds" in report["skipped"]
+    report = trained(data, method="undersampling").metadata.method.filter
+    assert not report.used
+    assert "too few frauds" in report.skipped

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import astuple
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import fraudscore
@@ -20,7 +21,7 @@ def test_areas_equal_scikit_learn(fraud, legitimate, rate):
     scores, y = np.array(fraud + legitimate), np.arange(len(fraud + legitimate)) < len(fraud)
     weight = np.where(y, rate / len(fraud), (1 - rate) / len(legitimate)) if rate else None
     expected = average_precision_score(y, scores, sample_weight=weight), roc_auc_score(y, scores)
-    assert Ranking.of(scores, y, rate).areas == pytest.approx(expected)
+    assert astuple(Ranking.of(scores, y, rate).areas) == pytest.approx(expected)
 
 
 @given(tied_scores, st.floats(0.001, 0.99))
@@ -66,7 +67,9 @@ def test_intervals_match_a_plain_bootstrap_of_rows(run):
         for _ in range(1000)
     ]
     found = [result["average_precision_interval"], result["roc_auc_interval"]]
-    assert np.array(found) == pytest.approx(np.quantile(draws, [0.025, 0.975], axis=0).T, abs=0.006)
+    assert np.array(found) == pytest.approx(
+        np.quantile(list(map(astuple, draws)), [0.025, 0.975], axis=0).T, abs=0.006
+    )
 
 
 def test_a_comparison_is_paired(run):

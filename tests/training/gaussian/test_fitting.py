@@ -84,17 +84,17 @@ def test_out_of_fold_scores_come_from_the_other_folds_alone():
 def test_later_figures_use_a_model_that_never_saw_the_later_rows():
     data = made_up()
     early = trained(replace(data, x=data.x[:1400], y=data.y[:1400]))
-    later = trained(data).metadata.validation["later"]
-    assert later["thresholds"]["block"]["threshold"] == early.threshold
-    assert same(later["roc_auc"], roc_auc_score(data.y[1400:], early.log2_ratio(data.x[1400:])))
+    later = trained(data).metadata.validation.later
+    assert later.thresholds["block"].threshold == early.threshold
+    assert same(later.roc_auc, roc_auc_score(data.y[1400:], early.log2_ratio(data.x[1400:])))
 
 
 def test_a_file_sorted_by_class_gets_no_later_figures():
     data = made_up()
     order = np.argsort(data.y)
     validation = trained(replace(data, x=data.x[order], y=data.y[order])).metadata.validation
-    assert "later" not in validation
-    assert "too few rows" in validation["later_skipped"]
+    assert validation.later is None
+    assert "too few rows" in validation.later_skipped
 
 
 def test_thresholds_and_probability_hold_on_new_rows():
@@ -104,13 +104,13 @@ def test_thresholds_and_probability_hold_on_new_rows():
     assert 0.008 < np.mean(scores.log2_ratio[~new.y] >= model.review_threshold) < 0.012
     assert scores.probability.mean() == pytest.approx(0.01, rel=0.1)
     assert (np.diff(scores.probability[np.argsort(scores.log2_ratio)]) >= 0).all()
-    assert model.metadata.validation["notes"] == []
+    assert model.metadata.validation.notes == ()
 
 
 def test_the_real_fraud_rate_reweights_probability_and_precision():
     model, new = trained(made_up(10_000, 2000), fraud_rate=0.01), made_up(100_000, 1000, seed=1)
     scores = model.score(new.x)
-    stated = model.metadata.validation["out_of_fold"]["thresholds"]["review"]["precision"]
+    stated = model.metadata.validation.out_of_fold.thresholds["review"].precision
     assert scores.probability.mean() == pytest.approx(0.01, rel=0.15)
     assert new.y[scores.log2_ratio >= model.review_threshold].mean() == pytest.approx(
         stated, abs=0.07
@@ -130,7 +130,7 @@ def test_features_that_say_nothing_give_the_fraud_rate():
 
 
 def test_too_few_rows_to_pin_a_threshold_is_said():
-    (note,) = trained(made_up()).metadata.validation["notes"]
+    (note,) = trained(made_up()).metadata.validation.notes
     assert "block threshold" in note
     assert "10,000" in note
 

@@ -1,0 +1,75 @@
+"""What one worker holds, and its life from start to stop."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from app.errors import NotFoundError, NotReadyError
+from app.http.access import Access
+from app.http.bodies import Bodies
+from app.runtime.live import Live
+from app.runtime.metrics import Metrics
+from app.runtime.pipeline import Pipeline
+from app.runtime.watcher import Watcher
+from app.settings import Settings
+
+if TYPE_CHECKING:
+    from app.runtime.log_writer import LogWriter
+
+T = TypeVar("T")
+
+logger = logging.getLogger("fraudscore")
+
+
+class Service:
+    """The parts of one worker, which every route is given."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.access = Access(settings)
+        self.bodies = Bodies(settings.body_timeout)
+        self.metrics = Metrics()
+        self.watcher = Watcher(settings, self.metrics)
+        self.log: LogWriter | None = None
+        if settings.database:
+            # Imported here, so that a service without a log does not pay for SQLAlchemy.
+            from app.runtime import log_writer
+
+            url = settings.database.get_secret_value()
+            self.log = log_writer.LogWriter(url, settings.database_wait, self.metrics)
+        self.pipeline = Pipeline(self.metrics, self.log)
+
+    def live(self) -> Live:
+        if (live := self.watcher.live) is None:
+            raise NotReadyError("no model is loaded yet")
+        return live
+
+    async def query(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Call `function(database, *arguments)` off the event loop."""
+        if self.log is None:
+            raise NotFoundError("the decision log is off; start the service with --database")
+        return await self.log.query(function, *arguments)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        if self.settings.metrics_dir:
+            self.metrics.share(self.settings.metrics_dir)
+        stop = threading.Event()
+        self.watcher.start(stop)
+        if self.log:
+            self.log.start()
+        key, log = ("on" if setting else "off" for setting in (self.settings.api_key, self.log))
+        logger.info("API key %s, decision log %s", key, log)
+        sweep = asyncio.create_task(self.bodies.sweep())
+        try:
+            yield
+        finally:
+            stop.set()
+            sweep.cancel()
+            if self.log:
+                self.log.stop()

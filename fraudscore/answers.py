@@ -1,0 +1,120 @@
+"""The answer to a payment. Its fields are defined here once, for HTTP, files and OpenAPI."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, get_args
+
+import numpy as np
+from msgspec import UNSET, Meta, Struct, UnsetType
+from numpy.typing import NDArray
+
+from fraudscore.arrays import Floats, Ints
+from fraudscore.model import Model
+
+Decision = Literal["allow", "review", "block"]
+Id = str | int | UnsetType
+
+DECISIONS: tuple[Decision, ...] = get_args(Decision)
+CONTRIBUTION_PREFIX = "contribution_"  # In a file, each reason is a column with this prefix.
+_NAMES, _LABELS = np.array(DECISIONS, object), np.array([0, 0, 1])
+
+
+class Reason(Struct, gc=False):
+    """How far one feature moved the log2 ratio."""
+
+    feature: str
+    contribution: float
+
+
+class Answer(Struct, gc=False):
+    """What is said of one payment. A field that does not apply is left out."""
+
+    id: Id
+    log2_ratio: Annotated[float, Meta(description="log2 p(x | fraud) - log2 p(x | legitimate)")]
+    label: Annotated[Literal[0, 1], Meta(description="1 exactly when log2_ratio >= threshold")]
+    threshold: float
+    decision: Decision
+    probability: Annotated[float, Meta(ge=0, le=1)]
+    model_version: str
+    gaussian_log2_ratio: Annotated[float, Meta(description="With an ensemble")] | UnsetType = UNSET
+    logged: Annotated[bool, Meta(description="True means committed")] | UnsetType = UNSET
+    imputed: Annotated[list[str], Meta(description="The blanks filled")] | UnsetType = UNSET
+    base: Annotated[float, Meta(description="With ?explain=true")] | UnsetType = UNSET
+    reasons: Annotated[list[Reason], Meta(description="Strongest first")] | UnsetType = UNSET
+
+
+FIELDS: tuple[str, ...] = Answer.__struct_fields__
+
+
+@dataclass(slots=True)
+class Answers:
+    """The answers to n payments, by column.
+
+    Each field of `Answer` is an attribute here: an array or a list with one item for each payment,
+    one value that they all share, or UNSET where the field does not apply.
+    """
+
+    model: Model
+    values: Floats  # (n, d) as they were sent
+    threshold: float
+    review_threshold: float
+    log2_ratio: Floats
+    probability: Floats
+    gaussian_log2_ratio: Floats | UnsetType
+    verdicts: Ints  # (n,) indices into DECISIONS
+    base: float | UnsetType = UNSET
+    contributions: Floats | None = None  # (n, d); with `base`, each row adds up to its log2 ratio
+    id: list[Id] | UnsetType = UNSET
+    amounts: Sequence[float | None] = ()  # For the log.
+    logged: bool | UnsetType = UNSET
+
+    @property
+    def label(self) -> Ints:
+        return _LABELS.take(self.verdicts)
+
+    @property
+    def decision(self) -> NDArray[Any]:
+        return _NAMES.take(self.verdicts)
+
+    @property
+    def model_version(self) -> str:
+        return self.model.version
+
+    @property
+    def imputed(self) -> list[list[str]] | UnsetType:
+        if not self.model.inputs.may_be_blank:
+            return UNSET
+        filled: list[list[str]] = [[] for _ in range(len(self.values))]
+        for row, column in np.argwhere(np.isnan(self.values)).tolist():
+            filled[row].append(self.model.inputs.names[column])
+        return filled
+
+    @property
+    def reasons(self) -> list[list[Reason]] | UnsetType:
+        if self.contributions is None:
+            return UNSET
+        order = np.argsort(-self.contributions, axis=1, kind="stable")
+        names = np.array(self.model.inputs.names, object)[order].tolist()
+        sizes = (-np.sort(-self.contributions)).tolist()
+        return [list(map(Reason, *row)) for row in zip(names, sizes, strict=True)]
+
+
+def decide(
+    model: Model, values: Floats, threshold: float, review_threshold: float, *, explain: bool
+) -> Answers:
+    """Score (n, d) values and decide on each. Raises RowError."""
+    log2_ratio, probability, gaussian = model.score(values)
+    levels = np.array((min(review_threshold, threshold), threshold))
+    answers = Answers(
+        model,
+        values,
+        threshold,
+        review_threshold,
+        log2_ratio,
+        probability,
+        UNSET if gaussian is None else gaussian,
+        levels.searchsorted(log2_ratio, "right"),
+    )
+    if explain:
+        answers.base, answers.contributions = model.explain(values)
+    return answers

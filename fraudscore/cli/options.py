@@ -1,0 +1,67 @@
+"""What the commands share: the types of their values, common options, and a way to take notes."""
+
+import math
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+def note(text: str) -> None:
+    """Say something that is not the command's result."""
+    print(text, file=sys.stderr, flush=True)
+
+
+class Value(click.ParamType[Any]):
+    """A type of value: how to read it, what must hold of it, and the words that it also takes."""
+
+    def __init__(
+        self,
+        name: str,
+        expected: str,
+        read: Callable[[str], Any],
+        holds: Callable[[Any], Any],
+        *words: str,
+    ) -> None:
+        self.name, self._expected = name, expected
+        self._read, self._holds, self._words = read, holds, words
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value in self._words:
+            return value
+        with suppress(ValueError):
+            if self._holds(result := self._read(value)):
+                return result
+        raise click.BadParameter(f"expected {self._expected}, found {value!r}")
+
+
+TEXT = Value("text", "a value", str, bool)
+FINITE = Value("x", "a finite number", float, math.isfinite)
+SHARE = Value("rate", "a share between 0 and 1, such as 0.001", float, lambda v: 1e-12 <= v < 1)
+SHRINKAGE = Value("s|auto", "auto, or a number from 0 to 1", float, lambda v: 0 <= v <= 1, "auto")
+KNN = Value("k", "auto, off, or a whole number from 1", int, lambda v: v >= 1, "auto", "off")
+DAYS = Value("days", "a number of days, 0 or more", float, lambda v: 0 <= v < math.inf)
+TIME = Value("time", "a time such as 2027-01-31 or 2027-01-31T12:00Z", datetime.fromisoformat, bool)
+NAMES = Value("a,b", "names with commas between", lambda v: [*map(str.strip, v.split(","))], all)
+PATH = click.Path(path_type=Path, readable=False)
+DATABASE_URL = "sqlite:///PATH or postgresql://..."
+
+model = click.argument("model", type=click.Path(readable=False))
+data = click.argument("data", type=PATH, nargs=-1, required=True)
+label = click.option("--label", default="Class", help="The column that is 1 for a fraud (Class).")
+fraud_rate = click.option(
+    "--fraud-rate", type=SHARE, help="The real share, if DATA is down-sampled."
+)
+report = click.option("--report", type=PATH, help="Also write an HTML page with plots.")
+out = click.option("--out", type=PATH, help="A .csv, .tsv or .parquet file (standard output).")
+store = click.option("--models", type=PATH, help="The store (./models).")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+threshold = click.option("--threshold", type=FINITE, help="Block at this log2 ratio.")
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Spread work over a Dask cluster.")
+database = click.option(
+    "--database", envvar="FRAUDSCORE_DATABASE", show_envvar=True, required=True, help=DATABASE_URL
+)

@@ -1,0 +1,125 @@
+"""What an artifact says of itself, as typed records. msgspec checks each one as it is loaded."""
+
+from typing import Annotated, Literal, Self
+
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
+
+from fraudscore.inputs.description import Inputs
+from fraudscore.scorers.calibration import Calibration
+
+Kind = Literal["gaussian", "ensemble"]
+
+
+class Record(Struct, frozen=True, omit_defaults=True):
+    """An immutable record whose JSON leaves out the fields that are at their defaults."""
+
+
+class OperatingPoint(Record, frozen=True):
+    """The confusion matrix at one threshold, its rates and, where amounts are known, its money."""
+
+    threshold: float
+    caught: int
+    missed: int
+    false_alarms: int
+    passed: int
+    recall: float
+    precision: float | None
+    false_positive_rate: float
+    target_false_positive_rate: float | None = None
+    amount_caught: float | None = None
+    amount_missed: float | None = None
+    amount_false_alarms: float | None = None
+
+
+class Areas(Record, frozen=True):
+    """The areas under the precision-recall curve and the ROC curve."""
+
+    average_precision: float
+    roc_auc: float
+
+
+class Figures(Areas, frozen=True):
+    """How well a model ranked some labelled rows, and what its thresholds did to them."""
+
+    rows: int
+    frauds: int
+    thresholds: dict[Literal["block", "review", "zero"], OperatingPoint] | None = None
+
+
+class Validation(Record, frozen=True):
+    """What training measured on rows that each measured model had not seen."""
+
+    fraud_rate: float
+    fraud_rate_given: bool
+    out_of_fold: Figures
+    notes: tuple[str, ...]
+    gaussian: Figures | None = None  # Of the Gaussian alone, where an ensemble decides.
+    later: Figures | None = None
+    later_skipped: str | None = None
+
+    def without_thresholds(self) -> Self:
+        later = self.later and replace(self.later, thresholds=None)
+        return replace(self, out_of_fold=replace(self.out_of_fold, thresholds=None), later=later)
+
+
+class FilterReport(Record, frozen=True):
+    """What the noise filter found among the frauds, and whether the model uses it."""
+
+    used: bool
+    skipped: str | None = None
+    k: int | None = None
+    safe: int | None = None
+    borderline: int | None = None
+    noise: int | None = None
+    filtered: Areas | None = field(default=None, name="with")
+    unfiltered: Areas | None = field(default=None, name="without")
+
+
+class Method(Record, frozen=True):
+    """How a model was fitted."""
+
+    name: str
+    shrinkage: float
+    block_fpr: float
+    review_fpr: float
+    seed: int
+    filter: FilterReport | None = None
+
+
+class Metadata(Record, frozen=True):
+    """All of an artifact that is not an array."""
+
+    inputs: Inputs
+    threshold: float
+    review_threshold: float
+    calibration: Calibration
+    method: Method
+    validation: Validation
+    credit: str | None = None  # Set on the pretrained models alone: the source of their data.
+    derived_from: str | None = None
+
+
+class InputDescription(Record, frozen=True):
+    """One input, as a client is told of it."""
+
+    name: str
+    kind: str
+    accepts_blanks: bool
+
+
+class Description(Record, frozen=True):
+    """A model as `GET /model` and `fraudscore models` show it."""
+
+    version: str
+    kind: Kind
+    features: Annotated[list[str], Meta(description="The columns of a V2 tensor, in order")]
+    inputs: Annotated[list[InputDescription], Meta(description="What the model reads")]
+    threshold: float
+    review_threshold: float
+    method: Method
+    validation: Validation
+    accepts_blanks: bool
+    derived_from: str | None
+    pretrained: bool
+    credit: str | None

@@ -1,0 +1,50 @@
+"""What a store reports of its versions, to the command and over HTTP."""
+
+from typing import Self
+
+from msgspec.structs import asdict
+
+from fraudscore.errors import FraudscoreError
+from fraudscore.inputs.names import listing
+from fraudscore.model import Model
+from fraudscore.records import Description, Record
+from fraudscore.store.pointer import Event
+
+
+class Entry(Description, frozen=True):
+    """A version that loads."""
+
+    live: bool
+    notes: list[str] | None = None  # After a change over HTTP: the settings that override it.
+
+    @classmethod
+    def of(cls, model: Model, *, live: bool) -> Self:
+        return cls(**asdict(model.describe()), live=live)
+
+
+class DamagedEntry(Record, frozen=True):
+    """A version whose artifact does not load."""
+
+    version: str
+    error: str
+    live: bool
+
+
+class Overview(Record, frozen=True):
+    """Every version of a store and its history. `error` says what is wrong with the pointer."""
+
+    live: str | None
+    versions: list[Entry | DamagedEntry]
+    history: tuple[Event, ...]
+    error: str | None
+
+    def entry(self, version: str | None) -> Entry:
+        """The entry of a version, or of the live one."""
+        if (version := version or self.live) is None:
+            raise FraudscoreError(self.error or "the store has no live model")
+        for entry in self.versions:
+            if entry.version == version:
+                if isinstance(entry, DamagedEntry):
+                    raise FraudscoreError(entry.error)
+                return entry
+        raise FraudscoreError(f"the store has no version {listing([version])}")
