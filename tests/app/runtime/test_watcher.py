@@ -223,6 +223,7 @@ def test_a_restart_on_a_damaged_live_artifact_serves_the_last_good_one(serve, st
         (["postgresql://me:hunter2@127.0.0.1/db"], {}, "me:***@"),
     ],
 )
+@pytest.mark.slow
 def test_with_nothing_usable_it_exits_with_the_cause(tmp_path, options, settings, cause):
     store = Store(tmp_path / "models")
     store.directory.mkdir()

@@ -70,6 +70,7 @@ def test_a_bad_row_leaves_the_old_output_and_no_other_file(run, tmp_path, monkey
     assert {path.name for path in tmp_path.iterdir()} == {"rows.csv", out}
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_it_quietly():
     command = f"'{BIN}/fraudscore' score '{GAUSSIAN}' '{SAMPLE}' | head -n 2"
     result = subprocess.run(command, shell=True, capture_output=True, text=True)

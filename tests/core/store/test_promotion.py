@@ -146,6 +146,7 @@ def in_a_process(function, *arguments):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("first", [False, True])
+@pytest.mark.slow
 def test_a_kill_at_any_line_of_a_write_leaves_a_usable_store(tmp_path, first):
     for line in count():
         store = Store(tmp_path / str(line))

@@ -52,6 +52,7 @@ def test_flat_trees_equal_the_training_library_on_and_beside_every_split(method)
     assert same(trees.score(rows), margin(method, estimator, rows))
 
 
+@pytest.mark.slow
 def test_each_method_learns_a_calibrated_ratio_with_reasons_that_add_up(method):
     model, new = trained(made_up(1500, 150), method=method, knn=5), made_up(20_000, 2000, seed=1)
     scores = model.score(new.x)
@@ -104,6 +105,7 @@ def test_a_fraud_among_legitimate_copies_is_not_its_own_neighbour():
     assert noise_filter.examine(x, y, np.ones(25, bool), 3).noise.tolist() == [11]
 
 
+@pytest.mark.slow
 def test_auto_keeps_the_filter_exactly_when_it_validates_better():
     def merit(data, knn):
         result = pipeline.fit(data, np.arange(2000), Options("undersampling", knn), lambda _: None)

@@ -92,6 +92,7 @@ def test_models_with_different_features_are_compared_on_the_same_rows(run):
 @pytest.mark.parametrize(
     "command", [("train", SAMPLE), ("evaluate", GAUSSIAN, SAMPLE, "--against", ENSEMBLE)]
 )
+@pytest.mark.slow
 def test_the_report_is_one_page_with_four_plots(run, tmp_path, command):
     run(*command, "--report", "page.html")
     page = (tmp_path / "page.html").read_text()
