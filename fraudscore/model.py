@@ -75,7 +75,7 @@ class Model:
             self.threshold,
             self.review_threshold,
             self.metadata.method,
-            self.metadata.validation,
+            msgspec.structs.replace(self.metadata.validation, curve=()),
             accepts_blanks=bool(self.inputs.may_be_blank),
             derived_from=self.metadata.derived_from,
             pretrained=self.metadata.credit is not None,

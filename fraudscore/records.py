@@ -57,10 +57,18 @@ class Validation(Record, frozen=True):
     gaussian: Figures | None = None  # Of the Gaussian alone, where an ensemble decides.
     later: Figures | None = None
     later_skipped: str | None = None
+    # (threshold, false-positive rate, recall) at many thresholds, whichever ones are in force.
+    curve: tuple[tuple[float, float, float], ...] = ()
+
+    def points(self) -> set[tuple[float, float, float]]:
+        """The curve, with the points of the model's own thresholds."""
+        own = (self.out_of_fold.thresholds or {}).values()
+        return {*self.curve, *((p.threshold, p.false_positive_rate, p.recall) for p in own)}
 
     def without_thresholds(self) -> Self:
         later = self.later and replace(self.later, thresholds=None)
-        return replace(self, out_of_fold=replace(self.out_of_fold, thresholds=None), later=later)
+        out_of_fold, curve = replace(self.out_of_fold, thresholds=None), sorted(self.points())
+        return replace(self, out_of_fold=out_of_fold, later=later, curve=tuple(curve))
 
 
 class FilterReport(Record, frozen=True):

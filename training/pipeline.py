@@ -91,7 +91,14 @@ def fit(data: Dataset, first: Ints, options: Options, progress: Progress) -> Tra
     )
     figures = ranking.figures({"block": block, "review": review, "zero": 0.0})
     notes = _notes(ranking, options)
-    validation = Validation(fraud_rate, bool(options.fraud_rate), figures, notes, gaussian_figures)
+    validation = Validation(
+        fraud_rate,
+        bool(options.fraud_rate),
+        figures,
+        notes,
+        gaussian_figures,
+        curve=ranking.curve(),
+    )
     metadata = Metadata(inputs, block, review, curve, method, validation, options.credit)
     gaussian = classes.whole.gaussian(shrinkages[best])
     # Trees flatter their own training rows, so their reference is out of fold. A Gaussian hardly

@@ -101,10 +101,8 @@ async def report_outcomes(service: TheService, body: Body) -> dict[str, Any]:
         except InvalidError as error:
             raise error.in_row(row) from None
         frauds[str(outcome.id)] = outcome.fraud
-    return {
-        "recorded": len(frauds),
-        "unknown": await service.query(writing.report_outcomes, frauds),
-    }
+    unknown, changed = await service.query(writing.report_outcomes, frauds)
+    return {"recorded": len(frauds), "changed": changed, "unknown": unknown}
 
 
 @router.get("/monitor")

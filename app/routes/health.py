@@ -46,7 +46,7 @@ class DriftGauge:
         return self._measuring.result() if self._measuring.done() else None
 
     async def _measure(self) -> dict[str, Any] | None:
-        from fraudscore.log.monitor import measure_drift
+        from fraudscore.log.drift import measure_drift
         from fraudscore.log.reading import Window
 
         if (live := self._service.watcher.live) is None:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Response
 from app.codecs.json_text import decode
 from app.http import access
 from app.routes.dependencies import Body, TheService, as_json, needs, schema_of, takes
-from app.runtime.live import override_notes
+from app.runtime.overrides import override_notes
 from app.service import Service
 from fraudscore.errors import RefusedError
 from fraudscore.store.listing import Entry
@@ -40,6 +40,8 @@ _ARTIFACT = takes({"type": "string", "format": "binary"}, "application/octet-str
 def _changed(service: Service, entry: Entry) -> Response:
     service.watcher.check()  # So that this worker serves the change before it reports it.
     notes = override_notes(entry, service.settings) if entry.live else []
+    if entry.live and (error := service.watcher.load_error):
+        notes = [f"This server has not swapped to it: {error}"]
     return as_json(msgspec.structs.replace(entry, notes=notes))
 
 

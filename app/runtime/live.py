@@ -3,7 +3,6 @@
 from app.codecs.payments import Parser
 from app.settings import Settings
 from fraudscore.model import Model
-from fraudscore.records import Description
 
 
 class Live:
@@ -14,11 +13,3 @@ class Live:
         self.parser = Parser(model.inputs)
         self.threshold = settings.overrides.get("threshold", model.threshold)
         self.review_threshold = settings.overrides.get("review_threshold", model.review_threshold)
-
-
-def override_notes(model: Model | Description, settings: Settings) -> list[str]:
-    return [
-        f"The server's setting FRAUDSCORE_{name.upper()} (--{name.replace('_', '-')}) of {value:g} "
-        f"overrides this model's {name.replace('_', ' ')} of {getattr(model, name):g}."
-        for name, value in settings.overrides.items()
-    ]

@@ -4,10 +4,12 @@ import logging
 import os
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
-from app.runtime.live import Live, override_notes
+from app.runtime.live import Live
 from app.runtime.metrics import LOAD_FAILURES, SWAPS, Metrics
+from app.runtime.overrides import check_swap, floods, override_notes
 from app.settings import Settings
 from fraudscore import artifact
 from fraudscore.errors import FraudscoreError, RefusedError
@@ -47,7 +49,14 @@ class Watcher:
         if not path.is_dir():
             return artifact.read(self._file, probe=probe)
         self.store = Store(path.absolute())
-        return self.store.last_good(probe=probe)
+        model = self.store.last_good(probe=probe)
+        if floods(model, self._settings):  # Running replicas refused it, so start as they serve.
+            for event in self.store.pointer().trail()[1:]:
+                with suppress(FraudscoreError):
+                    earlier = self.store.as_of(event, probe=probe)
+                    if not floods(earlier, self._settings) and earlier.columns == model.columns:
+                        return earlier
+        return model
 
     def start(self, stop: threading.Event) -> None:
         model = self.first_model()
@@ -67,6 +76,8 @@ class Watcher:
                 return
             try:
                 model = self._load()
+                if self.live:
+                    check_swap(self.live.model, model, self._settings)
             except Exception as error:  # Whatever it is, the watcher must outlive it.
                 self._fail(error, changed=changed)
                 return

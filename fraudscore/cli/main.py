@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from fraudscore import __version__
-from fraudscore.cli.commands import evaluate, log, models, score, serve, train
+from fraudscore.cli.commands import evaluate, export, models, outcomes, purge, score, serve, train
 from fraudscore.errors import FraudscoreError
 
 _TRAIN_EXTRA = "imblearn isal joblib lightgbm matplotlib polars pyarrow scipy sklearn tqdm"
@@ -43,19 +43,15 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[
-        serve.serve,
-        train.train,
-        evaluate.evaluate,
-        score.score,
-        models.models,
-        *log.COMMANDS,
-    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def command() -> None:
     """Train and serve fraud-scoring models. An option's default stands in brackets."""
+
+
+for _module in (serve, train, evaluate, score, models, export, outcomes, purge):
+    command.add_command(getattr(_module, _module.__name__.rpartition(".")[2]))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -4,20 +4,23 @@ Only `fraudscore serve` applies them, because it owns its process. A program tha
 application keeps its own.
 """
 
+import ctypes
 import gc
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 
 
-@contextmanager
-def for_serving() -> Iterator[None]:
-    """Tune the process, around the block that imports and builds the application."""
+def before_imports() -> None:
     # More BLAS threads would only compete with the other workers. NumPy reads this on import.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     gc.disable()  # Importing makes many objects and almost no garbage.
-    yield
+
+
+def after_start() -> None:
+    """Once the first model is loaded, and before any request."""
+    with suppress(AttributeError):  # Only glibc has it. It hands back what loading has freed.
+        ctypes.CDLL(None).malloc_trim(0)
     # A full collection would otherwise walk every imported module, while requests wait.
     gc.freeze()
     # Requests in flight hold more objects than the default of 700, and none is garbage.

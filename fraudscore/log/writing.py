@@ -73,8 +73,11 @@ class DecisionWriter:
                 connection.execute(self._supersede, latest)
 
 
-def report_outcomes(database: Database, frauds: Mapping[str, bool]) -> list[str]:
-    """Record whether each id was a fraud, over any earlier report. Gives the undecided ids."""
+def report_outcomes(database: Database, frauds: Mapping[str, bool]) -> tuple[list[str], int]:
+    """Record whether each id was a fraud, over any earlier report.
+
+    Gives the ids that have no decision yet, and the number of earlier outcomes that it changed.
+    """
     insert = database.insert(payments)
     correct = insert.on_conflict_do_update(
         index_elements=[payments.c.id],
@@ -83,18 +86,18 @@ def report_outcomes(database: Database, frauds: Mapping[str, bool]) -> list[str]
     )
     ids, now = sorted(frauds), time.time_ns()
     unknown: list[str] = []
+    changed = 0
     for start in range(0, len(ids), BATCH):
         batch = ids[start : start + BATCH]
         rows = [
             {"id": i, "outcome": FRAUD if frauds[i] else LEGITIMATE, "reported": now} for i in batch
         ]
         with database.transaction() as connection:
+            found = connection.execute(sa.select(payments).where(payments.c.id.in_(batch))).all()
             connection.execute(correct, rows)
-            undecided = sa.select(payments.c.id).where(
-                payments.c.id.in_(batch), payments.c.time.is_(None)
-            )
-            unknown += connection.scalars(undecided).all()
-    return sorted(unknown)
+        unknown += set(batch) - {row.id for row in found if row.time is not None}
+        changed += sum(row.outcome == (LEGITIMATE if frauds[row.id] else FRAUD) for row in found)
+    return sorted(unknown), changed
 
 
 def purge(database: Database, before: int) -> int:

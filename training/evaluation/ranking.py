@@ -65,6 +65,15 @@ class Ranking:
             self.areas.average_precision, self.areas.roc_auc, rows, len(self.fraud), points
         )
 
+    def curve(self) -> tuple[tuple[float, float, float], ...]:
+        """Thresholds across the range of scores, with their false-positive rate and recall."""
+        thresholds = {self.threshold(fpr) for fpr in np.geomspace(1e-4, 0.9, 24).tolist()}
+        thresholds |= {*np.quantile(self.fraud, [0.25, 0.5, 0.7, 0.85, 0.95, 1]).tolist()}
+        points = (self.at(float(f"{threshold:.6g}")) for threshold in sorted(thresholds))
+        return tuple(
+            (p.threshold, round(p.false_positive_rate, 7), round(p.recall, 4)) for p in points
+        )
+
     def merit(self) -> float:
         """What validation maximises: average precision, plus twice a measure of the tail.
 

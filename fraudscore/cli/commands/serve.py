@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import click
 
-from fraudscore.cli import options, tuning
+from fraudscore.cli import options
 
 
 @click.command()
@@ -30,16 +30,14 @@ def serve(**given: object) -> None:
     os.environ.update(
         {f"FRAUDSCORE_{k.upper()}": str(v) for k, v in given.items() if v is not None}
     )
-    with tuning.for_serving():
-        from tempfile import TemporaryDirectory
+    from tempfile import TemporaryDirectory
 
-        import uvicorn
+    import uvicorn
 
-        from app.main import app
+    from fraudscore.cli.worker import app
 
-        settings = app.state.service.settings
-        # With nothing to serve, stop here with the cause.
-        app.state.service.watcher.first_model(probe=False)
+    settings = app.state.service.settings
+    app.state.service.watcher.first_model(probe=False)  # With nothing to serve, stop here.
     # uvicorn raises the signal again once it has shut down, and that is no failure.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as stack:

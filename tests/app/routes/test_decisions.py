@@ -80,9 +80,9 @@ def test_outcomes_may_repeat_be_corrected_and_come_early(logging):
     assert (
         report(logging, a=True, b=True)
         == report(logging, a=True, b=True)
-        == {"recorded": 2, "unknown": ["b"]}
+        == {"recorded": 2, "changed": 0, "unknown": ["b"]}
     )
-    report(logging, a=False)
+    assert report(logging, a=False, b=True)["changed"] == 1
     pay(logging, "b")
     assert [(d["id"], d["fraud"]) for d in get(logging, "/decisions")] == [
         ("b", True),

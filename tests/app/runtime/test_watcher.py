@@ -17,6 +17,7 @@ from tests.support import (
     ENSEMBLE,
     FRAUD,
     GAUSSIAN,
+    LEGITIMATE,
     environment,
     free_port,
     made_up,
@@ -105,6 +106,19 @@ def test_the_command_swaps_two_services_on_a_store_and_over_http(serve, run, sto
         assert (
             "no version" in run("models", "promote", "gaussian-000000000000", *place, status=1).err
         )
+
+
+def test_a_swap_that_the_servers_own_threshold_does_not_suit_is_refused(serve, tmp_path):
+    store = Store(tmp_path / "models")
+    _, ensemble = (store.add(path.read_bytes()).version for path in (GAUSSIAN, ENSEMBLE))
+    running = serve("--threshold=-19.77", admin_token="admin-secret")
+    notes = running.post(f"/models/{ensemble}/promote", headers=ADMIN).json()["notes"]
+    assert "has not swapped" in notes[0]
+    for server in (running, serve("--threshold=-19.77")):
+        assert "FRAUDSCORE_THRESHOLD" in server.model["load_error"]
+        assert server.post("/score", json=LEGITIMATE).json()["decision"] == "allow"
+    store.rollback()
+    wait_for(lambda: not running.model["load_error"])
 
 
 def test_bad_uploads_and_names_change_nothing(serve, store):

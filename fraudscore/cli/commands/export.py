@@ -1,4 +1,4 @@
-"""The commands that work on the decision log: `export`, `outcomes` and `purge`."""
+"""The command `fraudscore export`."""
 
 from contextlib import closing
 from datetime import datetime
@@ -9,7 +9,7 @@ import click
 
 from fraudscore.cli import options
 from fraudscore.cli.options import DAYS, TIME, note
-from fraudscore.inputs.names import SETTLED_DAYS, listing
+from fraudscore.inputs.names import SETTLED_DAYS
 
 
 @click.command()
@@ -56,42 +56,3 @@ def export(
         )
     if tally["layouts"] > 1:
         note("These versions have different features: a cell is blank where its version had none.")
-
-
-@click.command()
-@options.data
-@click.option("--label", help="Another column that says whether each row is a fraud.")
-@options.database
-def outcomes(data: list[Path], label: str | None, database: str) -> None:
-    """Load a chargeback file into the decision log.
-
-    DATA is a table with `id`, and with `fraud` or `Class` unless every row is a fraud.
-    """
-    from fraudscore.log.database import Database
-    from fraudscore.log.outcome_files import read_outcomes
-    from fraudscore.log.writing import report_outcomes
-    from fraudscore.tables.reader import open_tables
-
-    frauds = read_outcomes(open_tables(data), label)
-    with closing(Database(database)) as log:
-        unknown = report_outcomes(log, frauds)
-    print(f"Recorded {len(frauds):,} outcomes, {sum(frauds.values()):,} of them fraud.")
-    if unknown:
-        print(
-            f"{len(unknown):,} unknown ids are kept until their decisions come: {listing(unknown)}"
-        )
-
-
-@click.command()
-@click.option("--older-than", type=DAYS, required=True, help="The age from which decisions go.")
-@options.database
-def purge(older_than: float, database: str) -> None:
-    """Delete old decisions."""
-    from fraudscore.log import truth, writing
-    from fraudscore.log.database import Database
-
-    with closing(Database(database, create=False)) as log:
-        print(f"Deleted {writing.purge(log, truth.days_ago(older_than)):,} decisions.")
-
-
-COMMANDS = (export, outcomes, purge)
