@@ -32,3 +32,11 @@ class NotFoundError(FraudscoreError):
 
 class NotReadyError(FraudscoreError):
     """A request that came before any model was loaded."""
+
+
+class BusyError(FraudscoreError):
+    """A request that there is no room for now. The same one may succeed in `seconds`."""
+
+    def __init__(self, message: str, seconds: int = 1) -> None:
+        super().__init__(message)
+        self.seconds = seconds

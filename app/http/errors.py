@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from starlette.exceptions import HTTPException
 
-from app.errors import InvalidError, NotFoundError, NotReadyError, TooLargeError
+from app.errors import BusyError, InvalidError, NotFoundError, NotReadyError, TooLargeError
 from fraudscore.errors import DatabaseError, RefusedError, RowError, UnknownVersionError
 
 Headers = tuple[tuple[bytes, bytes], ...]
@@ -30,6 +30,8 @@ def error_reply(path: str, error: Exception) -> Reply:
     if isinstance(error, HTTPException):
         status, message = error.status_code, error.detail
         headers += tuple((k.lower().encode(), v.encode()) for k, v in (error.headers or {}).items())
+    elif isinstance(error, BusyError):
+        status, headers = 503, (*JSON, (b"retry-after", b"%d" % error.seconds))
     elif isinstance(error, OSError):  # A full disk, or a store that is read-only or another user's.
         status, message = 409, f"the store cannot be changed: {error}"
 

@@ -33,6 +33,8 @@ async def singles(service: Service, query_string: bytes, bodies: list[bytes]) ->
         except RowError as error:
             del payments[place := list(payments)[error.row]]
             refused[place] = error_reply("/score", InvalidError.of(error))
+        except FraudscoreError as error:
+            replies = [error_reply("/score", error)] * len(payments)
     for place in sorted(refused):
         replies.insert(place, refused[place])
     return replies

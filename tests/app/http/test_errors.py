@@ -1,0 +1,13 @@
+"""Errors as HTTP replies."""
+
+import pytest
+
+from app.errors import BusyError
+from app.http.errors import error_reply
+
+
+@pytest.mark.parametrize("path", ["/score", "/v2/infer", "/decisions"])
+def test_a_busy_service_says_when_to_come_back(path):
+    status, headers, body = error_reply(path, BusyError("no room", seconds=3))
+    assert (status, dict(headers)[b"retry-after"]) == (503, b"3")
+    assert b"no room" in body
