@@ -1,9 +1,10 @@
 """Replacing a file so that readers, and a crash, find the old one or the new one whole."""
 
 import os
-import shutil
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -38,12 +39,14 @@ def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
     check_target(path)
     path = path.resolve()
     draft = path.with_name(f".{path.name[:100]}.{os.urandom(8).hex()}{DRAFT_SUFFIX}")
+    if mode is None and path.exists():
+        mode = stat.S_IMODE(path.stat().st_mode)
+    # Created with its mode, since whoever opened it before a chmod could go on reading it.
+    opener = partial(os.open, mode=0o666 if mode is None else mode)
     try:
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=opener) as file:
             if mode is not None:
-                draft.chmod(mode)
-            elif path.exists():
-                shutil.copymode(path, draft)
+                draft.chmod(mode)  # The umask may have taken some of it away.
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -53,6 +53,13 @@ DATABASE_URL = "sqlite:///PATH or postgresql://..."
 model = click.argument("model", type=click.Path(readable=False))
 data = click.argument("data", type=PATH, nargs=-1, required=True)
 label = click.option("--label", default="Class", help="The column that is 1 for a fraud (Class).")
+fraud_value = click.option(
+    "--fraud-value",
+    "fraud_values",
+    type=NAMES,
+    callback=lambda _context, _option, values: tuple(values or ()),
+    help="The label's values that mean fraud; any other does not.",
+)
 fraud_rate = click.option(
     "--fraud-rate", type=SHARE, help="The real share, if DATA is down-sampled."
 )

@@ -13,6 +13,10 @@ from fraudscore.inputs.names import fold, listing, positions
 from fraudscore.tables.sources import Source
 
 UNNAMED = "Unnamed: "
+_YES_AND_NO = {
+    **dict.fromkeys(["true", "t", "yes", "y"], "1"),
+    **dict.fromkeys(["false", "f", "no", "n"], "0"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,22 +60,50 @@ class Chunk:
             raise self.error(row, cells.columns[j], _not_a_number(cell))
         return x
 
-    def labels(self, name: str) -> Flags:
-        """(n,) whether each row is a fraud."""
-        cells = self.columns([name]).to_series().cast(pl.String, strict=False)
-        values = cells.cast(pl.Float64, strict=False)
-        if values.has_nulls():
-            words = cells.str.strip_chars(" \t'\"").str.to_lowercase()
-            values = words.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
-        numbers = values.to_numpy()
-        if (unknown := (numbers != 0) & (numbers != 1)).any():
-            row = int(unknown.argmax())
-            found = listing([cells[row]]) if cells[row] else "an empty cell"
-            raise self.error(
-                row, cells.name, f"expected a label (0, 1, true or false), found {found}"
-            )
-        frauds: Flags = numbers == 1
-        return frauds
+    def texts(self, name: str) -> pl.Series:
+        """(n,) ids or categories without padding, and null for an empty cell.
+
+        `NA` stays text, since it may be Namibia. A stored number that is whole has no `.0`, because
+        pandas makes floats of any integer column that has a blank.
+        """
+        cells = self.columns([name]).to_series()
+        if cells.dtype.is_nested():
+            raise self.error(0, cells.name, f"expected text, found {cells.dtype}")
+        if cells.dtype.is_float():
+            exact = 2 ** (53 if cells.dtype == pl.Float64 else 24)
+            if (rounded := cells.fill_nan(None).abs() > exact).any():
+                problem = "a floating-point number this large has lost digits; store it as text"
+                raise self.error(rounded.arg_true()[0], cells.name, problem)
+            return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        try:
+            return cells.cast(pl.String).str.strip_chars().replace("", None)
+        except pl.exceptions.PolarsError:
+            raise self.error(0, cells.name, f"expected text, found {cells.dtype}") from None
+
+    def labels(self, name: str, fraud_values: Collection[str] = ()) -> Flags:
+        """(n,) whether each row is a fraud. With `fraud_values`, any other value is not one."""
+        cells = self.texts(name)
+        if not fraud_values:
+            numbers = cells.cast(pl.Float64, strict=False).to_numpy()
+            if ((numbers == 0) | (numbers == 1)).all():
+                return np.asarray(numbers == 1)
+        words = _label_words(cells)
+        if fraud_values:
+            wanted = _label_words(pl.Series(list(fraud_values), dtype=pl.String))
+            frauds = words.is_in(wanted.to_list())
+        else:
+            frauds = words.replace_strict({"0": False, "1": True}, default=None)
+        if frauds.has_nulls():
+            row = frauds.is_null().arg_true()[0]
+            problem = "expected a label, found an empty cell; fill it, or remove the row"
+            if cells[row]:
+                problem = (
+                    f"expected a label (0 or 1, true or false, yes or no), found "
+                    f"{listing([cells[row]])}; name the values that mean fraud with --fraud-value "
+                    f"(the column holds {listing(cells.drop_nulls().unique(maintain_order=True))})"
+                )
+            raise self.error(row, cells.name, problem)
+        return frauds.to_numpy()
 
 
 def column_names(source: Source, header: Sequence[str]) -> list[str]:
@@ -95,3 +127,9 @@ def _not_a_number(cell: object) -> str:
     if re.fullmatch(r"[-+]?[\d.]*,[\d.,]+([eE][-+]?\d+)?", str(cell)):
         problem += "; write a decimal point, not a decimal comma, and no thousands separator"
     return problem
+
+
+def _label_words(cells: pl.Series) -> pl.Series:
+    """One spelling for each label, so that `Yes`, `'1'` and `1.0` are all `1`."""
+    words = cells.str.strip_chars(" \t'\"").str.to_lowercase().replace(_YES_AND_NO)
+    return words.str.replace(r"^\+?(-?\d+)([.,]0{1,2}|\.0+)?$", "${1}")

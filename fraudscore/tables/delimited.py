@@ -17,6 +17,7 @@ import polars as pl
 
 from fraudscore.errors import FraudscoreError
 from fraudscore.tables.chunks import Chunk, column_names
+from fraudscore.tables.formulas import unguarded
 from fraudscore.tables.sources import Source
 
 SEPARATORS = ",;\t"
@@ -71,6 +72,9 @@ class Delimited:
                     line += len(frame)
                 else:
                     chunk, line, unfinished = self._irregular(block, line)
+                if b"'" in block:
+                    frame = chunk.frame.with_columns(unguarded(pl.col(pl.String)))
+                    chunk = Chunk(self.source, frame, chunk.lines)
                 if len(chunk.frame):
                     yield chunk
         if unfinished:

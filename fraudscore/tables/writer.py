@@ -11,9 +11,9 @@ from isal import igzip
 
 from fraudscore.errors import FraudscoreError
 from fraudscore.files import check_target, replacing
+from fraudscore.tables.formulas import guarded
 
 _ENDINGS = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet")
-_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
 
 def check_output(path: Path | None) -> None:
@@ -34,13 +34,18 @@ def write(
     schema: pl.Schema,
     path: Path | None,
     numbers: Iterable[str] = (),
+    *,
+    private: bool = False,
 ) -> None:
-    """With no path, CSV on standard output. `numbers` are text columns known to hold numbers."""
+    """With no path, CSV on standard output. `numbers` are text columns known to hold numbers.
+
+    A `private` file can be read by its owner alone, even if it replaces one that others could read.
+    """
     check_output(path)
     if path is None:
         _write_csv(frames, schema, sys.stdout.buffer, ",", set(numbers))
         return
-    with replacing(path) as draft, ExitStack() as stack:
+    with replacing(path, 0o600 if private else None) as draft, ExitStack() as stack:
         name = path.name.lower()
         if is_parquet(path):
             _write_parquet(frames, schema, draft)
@@ -61,11 +66,11 @@ def _write_csv(
         if kind.is_nested() or kind in (pl.Binary, pl.Duration):
             raise FraudscoreError(f"CSV cannot hold column {name!r}, a {kind}; write .parquet")
     texts = [
-        _as_text(pl.nth(i).cast(pl.String))
+        guarded(pl.nth(i).cast(pl.String))
         for i, (name, kind) in enumerate(schema.items())
         if kind in (pl.String, pl.Categorical, pl.Enum) and name not in numbers
     ]
-    names = pl.DataFrame({"name": schema.names()}).select(_as_text(pl.first())).transpose()
+    names = pl.DataFrame({"name": schema.names()}).select(guarded(pl.first())).transpose()
     # The header waits for the first rows, so that an early fault leaves standard output empty.
     header = names.write_csv(include_header=False, separator=separator).encode()
     for frame in frames:
@@ -84,10 +89,3 @@ def _write_parquet(frames: Iterable[pl.DataFrame], schema: pl.Schema, file: IO[b
     with pq.ParquetWriter(file, layout, use_dictionary=repeating) as writer:
         for frame in frames:
             writer.write_table(frame.to_arrow())
-
-
-def _as_text(cell: pl.Expr) -> pl.Expr:
-    """Put an apostrophe before what a spreadsheet would run as a formula. Numbers stay numbers."""
-    is_number = cell.str.contains(r"^ *[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)? *$")
-    is_formula = cell.str.contains(_FORMULA) & ~is_number
-    return pl.when(is_formula).then(pl.lit("'") + cell).otherwise(cell).name.keep()
