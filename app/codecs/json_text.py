@@ -10,12 +10,15 @@ from msgspec import Raw
 from msgspec.structs import astuple
 
 from app.errors import InvalidError, TooLargeError
+from fraudscore.inputs.names import listing
 
 T = TypeVar("T")
 
 MAX_ROWS = 10_000
 BOM = b"\xef\xbb\xbf"
 NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
+KINDS = {"{": "an object", "[": "an array", '"': "text", "n": "null"}
+KINDS |= dict.fromkeys("tf", "a boolean")
 _ARRAY = msgspec.json.Decoder(list[Raw])
 
 
@@ -29,13 +32,14 @@ def decode(body: bytes | Raw, kind: type[T]) -> T:
         raise malformed(text, error) from None
 
 
-def split(body: bytes) -> list[Raw]:
+def split(body: bytes, advice: str = "") -> list[Raw]:
     """The rows of a JSON array, not yet decoded."""
     body = body.removeprefix(BOM)
     try:
         rows = _rows(body)
     except msgspec.ValidationError:
-        raise InvalidError(["body"], "the body must be a JSON array", "list_type") from None
+        message = f"the body must be a JSON array{advice}; found {outline(body)}"
+        raise InvalidError(["body"], message, "list_type") from None
     except (ValueError, RecursionError) as error:
         raise malformed(body, error) from None
     check_rows(len(rows))
@@ -45,6 +49,14 @@ def split(body: bytes) -> list[Raw]:
 def check_rows(count: int) -> None:
     if count > MAX_ROWS:
         raise TooLargeError(f"a batch may have up to {MAX_ROWS:,} rows")
+
+
+def outline(text: bytes | Raw) -> str:
+    """What kind of value some valid JSON is, in words that quote none of it but a key."""
+    start = bytes(memoryview(text)[:400]).lstrip()
+    if key := re.match(rb'\{\s*"([^"\\]+)"', start):
+        return f"an object that starts with the key {listing([key[1].decode(errors='replace')])}"
+    return KINDS.get(start[:1].decode("latin-1"), "a number")
 
 
 def malformed(text: bytes, error: Exception) -> InvalidError:
@@ -67,6 +79,8 @@ def malformed(text: bytes, error: Exception) -> InvalidError:
                     return fault.in_row(len(_rows(text[: start + word.start(2)] + b"0}]")) - 1)
             return fault
     cause = str(error).removeprefix("JSON is malformed: ") if text else "it is empty"
+    if text.startswith(b"\x1f\x8b"):
+        cause = "it is compressed; send it with `Content-Encoding: gzip`"
     return InvalidError(["body"], f"the body is not valid JSON: {cause}", "json_invalid")
 
 

@@ -1,17 +1,18 @@
 """Decoding JSON objects into the values that a model reads."""
 
 import math
+import re
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec import UNSET, Raw, UnsetType
 from msgspec.structs import astuple
 
-from app.codecs.json_text import BOM, NUMBER, malformed, split
+from app.codecs.json_text import BOM, KINDS, NUMBER, malformed, outline, split
 from app.errors import InvalidError, TooLargeError
 from fraudscore.answers import Id
 from fraudscore.arrays import Floats
@@ -19,6 +20,10 @@ from fraudscore.inputs.description import Input, Inputs
 from fraudscore.inputs.names import AMOUNT, MAX_ID_LENGTH, fold, is_id, listing
 
 MAX_KEYS = 100_000
+MAX_SPELLINGS = 8  # Compiled decoders that are kept. The oldest makes way for a new one.
+MAX_IGNORED = 500  # Keys that one of them can pass over.
+COMPILING_COST = 100  # In general readings, each of which earns one, so new keys cannot hog time.
+ID_RULE = f"id must be an integer or a string, of up to {MAX_ID_LENGTH} characters and no NUL"
 SLICE = 250  # Rows of a batch that are decoded and scored before other requests get a turn.
 
 # Plain tuples, because a lone request would notice the time that a class takes.
@@ -36,12 +41,17 @@ _PLAIN_ID = (
 )
 
 
+class _Spelling(NamedTuple):
+    decode: Callable[[bytes | Raw], Any]
+    ignored: set[str]
+
+
 class Parser:
     """Decodes payments for one model's inputs.
 
     `_general` defines what is accepted. Clients send the same keys every time, so it also compiles
-    a decoder for the spelling that it has seen, which takes only plain cases and is five times as
-    fast. Whatever the compiled decoder declines, `_general` reads or explains.
+    a decoder for each spelling that it sees, which takes only plain cases and is five times as
+    fast. Whatever the compiled decoders decline, `_general` reads or explains.
     """
 
     def __init__(self, inputs: Inputs) -> None:
@@ -53,22 +63,25 @@ class Parser:
         self._amount_at = (
             self._folded.index("amount") if "amount" in self._folded else self._count + 1
         )
-        self._ignored: set[str] = set()
-        self._compilations = 32  # Bounds the work that clients with ever-changing keys can cause.
-        self._compiled: Any = None
-        self._compile(dict(zip(self._folded, inputs.names, strict=True)), ["Time", "Class"])
+        self._example = "{" + "".join(f'"{name}": 0.5, ' for name in inputs.names[:2]) + "...}"
+        self._spellings: dict[tuple[str, ...], _Spelling] = {}
+        self._credit = MAX_SPELLINGS * COMPILING_COST
+        self._compiled: Any = None  # The decoder that last succeeded.
+        self._learn(dict(zip(self._folded, inputs.names, strict=True)), ["Time", "Class"])
 
     def parse(self, text: bytes | Raw) -> Payment:
         try:
-            values = astuple(self._compiled(text))
+            values: Any = astuple(self._compiled(text))
         except (ValueError, TypeError, RecursionError):
-            return self._general(bytes(text).removeprefix(BOM))
+            if (values := self._by_other_spellings(text)) is None:
+                return self._general(bytes(text).removeprefix(BOM))
         count = self._count
         return self._pack(*values[:count]), values[count], values[self._amount_at]
 
     def slices(self, body: bytes) -> Iterator[Payments]:
         """The payments of a JSON array, decoded a slice at a time."""
-        rows, parse = split(body), self.parse
+        rows = split(body, f" of transactions, as in [{self._example}] (one alone goes to /score)")
+        parse = self.parse
         for start in range(0, len(rows), SLICE):
             payments: list[Payment] = []
             try:
@@ -78,16 +91,24 @@ class Parser:
                 raise error.in_row(start + len(payments)) from None
             yield stack(payments)
 
+    def _by_other_spellings(self, text: bytes | Raw) -> tuple[Any, ...] | None:
+        for decode, _ in self._spellings.values():
+            if decode is not self._compiled:
+                try:
+                    values = astuple(decode(text))
+                except (ValueError, RecursionError):
+                    continue
+                self._compiled = decode
+                return values
+        return None
+
     def _general(self, text: bytes) -> Payment:
         if text.count(b":") > MAX_KEYS:
             raise TooLargeError(f"a transaction may have up to {MAX_KEYS:,} keys")
         try:
             cells = _OBJECT.decode(text)
         except msgspec.ValidationError:
-            hint = "; send an array to /score/batch" if text.lstrip().startswith(b"[") else ""
-            raise InvalidError(
-                ["body"], f"a transaction must be a JSON object{hint}", "dict_type"
-            ) from None
+            raise self._not_an_object(text) from None
         except (ValueError, RecursionError) as error:
             raise malformed(text, error) from None
 
@@ -102,30 +123,55 @@ class Parser:
                     ["body", key], f"{listing([keys[name], key])} name the same field"
                 )
         if missing := self._inputs.lacking_in(list(keys)):
-            raise InvalidError(
-                ["body", missing[0]], f"missing feature {listing(missing, 30)}", "missing"
-            )
+            raise self._missing(missing, cells)
         values = [_number(c, cells[keys[fold(c.name)]]) for c in self._inputs.columns]
         key_of = _id(cells[keys["id"]]) if "id" in keys else UNSET
         amount = None
         with suppress(KeyError, InvalidError):  # Only the log uses it, so it refuses no payment.
             amount = _number(_AMOUNT, cells[keys["amount"]])
-        self._compile(keys, cells)
+        self._learn(keys, cells)
         return self._pack(*values), key_of, amount
 
-    def _compile(self, keys: dict[str, str], sent: Iterable[str]) -> None:
-        if not self._compilations:
-            return
-        ignored = self._ignored | {key for key in sent if fold(key) not in self._meaningful}
-        if len(ignored) > 500 or any(len(key) > 100 for key in ignored):
-            return
+    def _missing(self, missing: list[str], cells: dict[str, Raw]) -> InvalidError:
+        message = f"missing feature {listing(missing, 30)}"
+        others = [key for key in cells if fold(key) not in self._meaningful]
+        if len(missing) == self._count and others:
+            nested = [key for key in others if memoryview(cells[key])[0] in b"[{"]
+            found = f"the keys {listing(others)}"
+            if nested:
+                found = f"{listing(nested[:1])}, which holds {outline(cells[nested[0]])}"
+            message = (
+                f"missing feature {listing(missing, 3)}; found {found}. Each feature goes under"
+                f" its own name at the top level, as in {self._example}"
+            )
+        return InvalidError(["body", missing[0]], message, "missing")
+
+    def _not_an_object(self, text: bytes) -> InvalidError:
+        message = f"a transaction must be a JSON object, as in {self._example}"
+        message += f"; found {outline(text)}"
+        if re.match(rb"\s*\[\s*[{\]]", text):
+            message += ". Many transactions go to /score/batch, as one flat array of objects"
+        elif text.lstrip().startswith(b"["):
+            message += ". Values without names go to /v2/models/fraudscore/infer, as a tensor"
+        return InvalidError(["body"], message, "dict_type")
+
+    def _learn(self, keys: dict[str, str], sent: Iterable[str]) -> None:
+        """Compile a decoder for the spelling `keys`, which passes over the other keys `sent`."""
+        self._credit = min(self._credit + 1, MAX_SPELLINGS * COMPILING_COST)
         fields: dict[str, tuple[Any, ...]] = {keys[name]: (float,) for name in self._folded}
         fields[keys.get("id", "id")] = (_PLAIN_ID, UNSET)
         fields.setdefault(keys.get("amount", AMOUNT), (float | None, None))
-        fields |= dict.fromkeys(sorted(ignored), (Raw, None))
-        if self._compiled and list(fields) == self._spelling:
+        spelling = tuple(fields)
+        known = self._spellings.get(spelling)
+        ignored = {key for key in sent if fold(key) not in self._meaningful}
+        if (known and ignored <= known.ignored) or self._credit < COMPILING_COST:
             return
-        self._compilations -= 1
+        if len(ignored) > MAX_IGNORED or any(len(key) > 100 for key in ignored):
+            return
+        if known and len(ignored | known.ignored) <= MAX_IGNORED:
+            ignored |= known.ignored
+        fields |= dict.fromkeys(ignored, (Raw, None))
+        self._credit -= COMPILING_COST
         with suppress(ValueError):  # msgspec cannot match a key that has a quote or a backslash.
             named: list[Any] = [(f"f{i}", *field) for i, field in enumerate(fields.values())]
             shape = msgspec.defstruct(
@@ -135,8 +181,11 @@ class Parser:
                 forbid_unknown_fields=True,
                 gc=False,
             )
-            self._compiled, self._ignored = msgspec.json.Decoder(shape).decode, ignored
-            self._spelling: list[str] = list(fields)
+            self._compiled = msgspec.json.Decoder(shape).decode
+            self._spellings.pop(spelling, None)
+            self._spellings[spelling] = _Spelling(self._compiled, ignored)
+            if len(self._spellings) > MAX_SPELLINGS:
+                del self._spellings[next(iter(self._spellings))]
 
 
 def stack(payments: Iterable[Payment]) -> Payments:
@@ -152,18 +201,14 @@ def _id(text: Raw) -> Id:
             return UNSET
         if is_id(str(value)):
             return value
-    raise InvalidError(
-        ["body", "id"],
-        f"id must be an integer or a string, of up to {MAX_ID_LENGTH} characters and no NUL",
-    )
+    raise InvalidError(["body", "id"], ID_RULE)
 
 
 def _number(column: Input, text: Raw) -> float:
     try:
         value = _SCALAR.decode(text)
     except ValueError:
-        kinds = {"t": "a boolean", "f": "a boolean", "[": "an array", "{": "an object", '"': "text"}
-        found = kinds.get(chr(bytes(text)[0]), "one that is out of range")
+        found = KINDS.get(chr(memoryview(text)[0]), "one that is out of range")
     else:
         if isinstance(value, float):
             return value

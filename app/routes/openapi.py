@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from app.codecs import v2
 from app.codecs.json_text import MAX_ROWS, NUMBER
+from app.codecs.v2.messages import NAME, InferenceRequest, InferenceResponse
 from app.routes.dependencies import takes
 from app.routes.health import LiveModel
 from app.routes.v2 import MODEL_PATHS
@@ -18,7 +18,7 @@ Json = dict[str, Any]
 
 _ERRORS = {
     "4XX": "401, 403: the token; 408: a stalled body; 409: refused; 413: too large; 422: bad input",
-    "503": "No model is loaded, or the decision log is not available",
+    "503": "Too busy (see Retry-After), no model yet, or a decision log that is not available",
 }
 _IN_PATH = {"in": "path", "required": True, "schema": {"type": "string"}}
 _QUERY = [
@@ -34,7 +34,7 @@ _QUERY = [
 def document(generated: Json, model: Model | None) -> Json:
     result = copy.deepcopy(generated)
     _, structs = msgspec.json.schema_components(
-        [Answer, LiveModel, v2.InferenceRequest, v2.InferenceResponse],
+        [Answer, LiveModel, InferenceRequest, InferenceResponse],
         ref_template="#/components/schemas/{name}",
     )
     structs["Answer"]["required"].remove("id")
@@ -48,7 +48,7 @@ def document(generated: Json, model: Model | None) -> Json:
         result["components"]["schemas"]["Transaction"] = _transaction(model)
         result["paths"] = _scoring_paths(model) | result["paths"]
 
-    examples = {"name": v2.NAME, "version": model.version if model else ""}
+    examples = {"name": NAME, "version": model.version if model else ""}
     for path, operations in result["paths"].items():
         is_v2 = path.startswith("/v2")
         for operation in operations.values():

@@ -5,9 +5,11 @@ from typing import Any
 from fastapi import APIRouter, Request
 from starlette.types import Scope
 
-from app.codecs import v2
+from app.codecs.json_text import MAX_ROWS
 from app.codecs.query import parse_query
-from app.codecs.v2 import NAME
+from app.codecs.v2 import payments, responses, tensors
+from app.codecs.v2.columns import Columns
+from app.codecs.v2.messages import NAME, OUTPUTS
 from app.errors import InvalidError, NotFoundError
 from app.http import access
 from app.http.errors import JSON, Reply
@@ -37,20 +39,23 @@ async def infer(service: Service, scope: Scope, body: bytes) -> Reply:
     live, query = _live(service, scope), parse_query(scope["query_string"])
     if query.explain:
         raise InvalidError(["query", "explain"], "only /score and /score/batch give reasons")
-    request, tensor = v2.decode(body, dict(scope["headers"]).get(_LENGTH), len(live.model.columns))
+    model = live.model
+    request, arrays = tensors.decode(body, dict(scope["headers"]).get(_LENGTH), len(model.columns))
+    columns = Columns(request.inputs, arrays, model.columns)
     if query.threshold is None and request.parameters:
         query = query._replace(threshold=request.parameters.threshold)
     key = None
     if service.log and not query.dry_run:
         key = request.id = request.id or service.log.new_id()
-    parts = await service.pipeline.run(live, v2.slices(live.model, tensor, key), query)
-    body, length = v2.encode(request, parts)
+    parts = await service.pipeline.run(live, payments.slices(model.inputs, columns, key), query)
+    body, length = responses.encode(request, parts)
     return 200, JSON if length is None else (_BINARY, (_LENGTH, b"%d" % length)), body
 
 
 @router.get("/v2", dependencies=needs(access.SCORE))
 async def server_metadata() -> dict[str, Any]:
-    return {"name": NAME, "version": __version__, "extensions": ["binary_tensor_data"]}
+    extensions = ["binary_tensor_data", "model_configuration"]
+    return {"name": NAME, "version": __version__, "extensions": extensions}
 
 
 @router.get("/v2/health/live")
@@ -81,6 +86,24 @@ async def model_metadata(service: TheService, request: Request) -> dict[str, Any
         "platform": f"fraudscore_{model.kind}",
         "inputs": [{"name": "features", "datatype": "FP64", "shape": [-1, len(model.features)]}],
         "outputs": [
-            {"name": name, "datatype": kind, "shape": [-1]} for name, kind in v2.OUTPUTS.items()
+            {"name": name, "datatype": kind, "shape": [-1]} for name, kind in OUTPUTS.items()
         ],
     }
+
+
+@router.get(MODEL_PATHS[0] + "/config", dependencies=needs(access.SCORE))
+@router.get(MODEL_PATHS[1] + "/config", dependencies=needs(access.SCORE))
+async def model_config(service: TheService, request: Request) -> dict[str, Any]:
+    """The metadata in the form that Triton's tools read, where `dims` leaves out the rows."""
+    metadata = await model_metadata(service, request)
+    config = {"name": NAME, "platform": metadata["platform"], "max_batch_size": MAX_ROWS}
+    for side in ("input", "output"):
+        config[side] = [
+            {
+                "name": tensor["name"],
+                "data_type": f"TYPE_{tensor['datatype']}".replace("BYTES", "STRING"),
+                "dims": tensor["shape"][1:],
+            }
+            for tensor in metadata[f"{side}s"]
+        ]
+    return config

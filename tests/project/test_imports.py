@@ -53,7 +53,7 @@ def test_no_modules_import_each_other_in_a_cycle():
 
 
 def test_codecs_and_the_pipeline_know_nothing_of_http():
-    for path in [*ROOT.glob("app/codecs/*.py"), ROOT / "app/runtime/pipeline.py"]:
+    for path in [*ROOT.glob("app/codecs/**/*.py"), ROOT / "app/runtime/pipeline.py"]:
         assert not [m for m in imports(path) if m.startswith(("starlette", "fastapi", "app.http"))]
 
 

@@ -1,3 +1,4 @@
+import gzip
 import json
 import struct
 
@@ -5,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.codecs import v2
 from app.codecs.json_text import split
-from app.codecs.payments import Parser
+from app.codecs.payments import COMPILING_COST, Parser
 from app.codecs.query import parse_query
+from app.codecs.v2 import tensors
 from app.errors import InvalidError
 from fraudscore.inputs.description import Inputs
 
@@ -63,7 +64,7 @@ def test_damaged_text_is_read_or_refused_but_never_crashes(text, at, inserted, r
     for function, whole in (
         (Parser(INPUTS).parse, text),
         (split, b"[%b]" % text),
-        (lambda body: v2.decode(body, None, 2), tensor),
+        (lambda body: tensors.decode(body, None, 2), tensor),
         (parse_query, b"threshold=-1.5e%2B3&explain=true"),
     ):
         result = outcome(function, whole[:at] + inserted + whole[at + removed :])
@@ -76,3 +77,43 @@ def test_a_clients_spelling_is_learnt(monkeypatch):
     monkeypatch.setattr(parser, "_general", pytest.fail)
     assert parser.parse(text) == first
     assert first[2] == 3
+
+
+def test_clients_that_spell_differently_all_stay_on_the_compiled_path(monkeypatch):
+    parser = Parser(INPUTS)
+    texts = [b'{"a": 1, "b": 2}', b'{"A": 1, "B": 2, "x": 0}', b'{"A": 1, "b": 2, "ID": 7}']
+    first = [parser.parse(text) for text in texts * 50]
+    monkeypatch.setattr(parser, "_general", pytest.fail)
+    assert [parser.parse(text) for text in texts * 50] == first
+
+
+def test_a_client_with_ever_changing_keys_does_not_end_the_learning(monkeypatch):
+    parser, text = Parser(INPUTS), b'{"a": 1, "b": 2, "late": 0}'
+    for n in range(2000):
+        parser.parse(json.dumps({"a": 1, "b": 2} | {f"{n}-{i}": 0 for i in range(50)}).encode())
+    first = [parser.parse(text) for _ in range(COMPILING_COST)]
+    monkeypatch.setattr(parser, "_general", pytest.fail)
+    assert parser.parse(text) == first[0]
+
+
+@pytest.mark.parametrize(
+    ("body", "alone", "in_a_batch"),
+    [
+        ({"features": {"a": 1, "b": 2}}, "'features', which holds an object", "key 'features'"),
+        ({"instances": [[1, 2]]}, "'instances', which holds an array", "key 'instances'"),
+        ({"x": 1, "y": 2}, "found the keys 'x', 'y'", "one alone goes to /score"),
+        ([[1, 2]], "/v2/models/fraudscore/infer", "/v2/models/fraudscore/infer"),
+        ([{"row": {"a": 1, "b": 2}}], "/score/batch", "row 0: missing feature 'a', 'b'; found"),
+    ],
+)
+def test_a_wrapped_body_is_told_what_was_found_and_where_features_go(body, alone, in_a_batch):
+    parser, text = Parser(INPUTS), json.dumps(body).encode()
+    for read, cause in ((parser.parse, alone), (parser.slices, in_a_batch)):
+        with pytest.raises(InvalidError, match=cause) as refusal:
+            list(read(text))
+        assert '{"a": 0.5, "b": 0.5, ...}' in str(refusal.value)
+
+
+def test_gzip_without_its_header_is_named():
+    with pytest.raises(InvalidError, match="Content-Encoding: gzip"):
+        Parser(INPUTS).parse(gzip.compress(b"{}"))

@@ -35,6 +35,9 @@ def test_tritonclient_works(server, binary, datatype, kind):
         assert not client.is_model_ready("other")
         assert "binary_tensor_data" in client.get_server_metadata()["extensions"]
         assert client.get_model_metadata("fraudscore")["inputs"][0]["shape"] == [-1, 28]
+        config = client.get_model_config("fraudscore")
+        assert config["max_batch_size"] == 10_000
+        assert config["input"] == [{"name": "features", "data_type": "TYPE_FP64", "dims": [28]}]
 
         tensor = triton.InferInput("x", list(X.shape), datatype).set_data_from_numpy(
             X.astype(kind), binary
@@ -91,10 +94,14 @@ def test_data_may_be_nested_flat_or_empty(server):
 @pytest.mark.parametrize(
     ("changes", "status", "cause"),
     [
-        ({"shape": [28, 2]}, 400, "expected shape [n, 28]"),
+        ({"shape": [28, 2], "data": [0] * 56}, 400, "expected shape [n, 28]"),
         ({"shape": [3, 28]}, 400, "takes 84 values; found 56"),
         ({"shape": [10_001, 28]}, 413, "10,000 rows"),
-        ({"datatype": "INT32"}, 400, "FP32 or FP64"),
+        ({"datatype": "FLOAT"}, 400, "one of FP16, FP32, FP64"),
+        ({"datatype": "INT32"}, 400, "Expected `int | null`, got `float`"),
+        ({"datatype": "INT8", "data": [128] * 56}, 400, "out of the range of INT8"),
+        ({"datatype": "INT8", "data": [0] * 55 + [None]}, 400, "row 1: V28 must be a finite"),
+        ({"datatype": "BYTES", "data": ["1"] * 56}, 400, "must hold numbers"),
         ({"data": [[0] * 27, [0] * 29]}, 400, "each row"),
         ({"data": [0] * 55 + [[0]]}, 400, "mixture"),
         ({"data": [0] * 55 + [None]}, 400, "row 1: V28 must be a finite number"),
@@ -140,3 +147,14 @@ def test_other_faults_take_the_protocols_form_too(server):
         (405, ["error"]),
         (400, ["error"]),
     ]
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_tritonclient_may_send_one_tensor_for_each_column(server, binary):
+    notes = np.array(["é"] * len(X), object)
+    inputs = [triton.InferInput("note", [len(X)], "BYTES").set_data_from_numpy(notes, binary)]
+    for j in reversed(range(28)):
+        column = triton.InferInput(f"v{j + 1}", [len(X), 1], "FP64")
+        inputs.append(column.set_data_from_numpy(X[:, [j]], binary))
+    with triton.InferenceServerClient(f"127.0.0.1:{server.port}") as client:
+        assert same(client.infer("fraudscore", inputs).as_numpy("log2_ratio"), MODEL.log2_ratio(X))

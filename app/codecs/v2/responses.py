@@ -1,0 +1,57 @@
+"""Encoding answers as the tensors of a V2 response, in JSON or binary."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import UNSET
+
+from app.codecs.v2.messages import (
+    DATATYPES,
+    NAME,
+    OUTPUTS,
+    InferenceRequest,
+    InferenceResponse,
+    OutputTensor,
+    TensorParameters,
+)
+from fraudscore.answers import Answers
+
+
+def encode(request: InferenceRequest, parts: Sequence[Answers]) -> tuple[bytes, int | None]:
+    """The body and, if it ends in binary tensors, the length of the JSON before them."""
+    first = parts[0]
+    # The kserve client drops `model_version`, and keeps `parameters`.
+    parameters: dict[str, Any] = {
+        "model_version": first.model_version,
+        "threshold": first.threshold,
+    }
+    if first.logged is not UNSET:
+        parameters["logged"] = first.logged
+    if first.model.inputs.may_be_blank:
+        blank = np.any([np.isnan(part.values).any(axis=0) for part in parts], axis=0)
+        parameters["imputed"] = " ".join(compress(first.model.inputs.names, blank))
+    key = UNSET if request.id is None else request.id
+    response = InferenceResponse(NAME, first.model_version, parameters, key)
+
+    all_binary = bool(request.parameters and request.parameters.binary_data_output)
+    wanted = {
+        output.name: output.parameters and output.parameters.binary_data
+        for output in request.outputs or []
+    }
+    binary: list[Any] = []
+    for name, as_binary in (wanted or dict.fromkeys(OUTPUTS)).items():
+        kind = DATATYPES[OUTPUTS[name]]
+        pieces = [getattr(part, name).astype(kind, copy=False) for part in parts]
+        rows = sum(map(len, pieces))
+        output = OutputTensor(name, [rows], OUTPUTS[name])
+        if all_binary if as_binary is None else as_binary:
+            binary += pieces
+            output.parameters = TensorParameters(rows * kind.itemsize)
+        else:
+            output.data = np.concatenate(pieces).tolist()
+        response.outputs.append(output)
+    text = msgspec.json.encode(response)
+    return (b"".join([text, *binary]), len(text)) if binary else (text, None)
