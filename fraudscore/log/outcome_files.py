@@ -1,58 +1,146 @@
-"""Outcomes from a chargeback file."""
+"""Outcomes from a chargeback file: which payment each row is about, and whether it was a fraud."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
+import sqlalchemy as sa
 
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.names import MAX_ID_LENGTH, fold, is_id, listing
-from fraudscore.tables.chunks import UNNAMED, Chunk
+from fraudscore.log.database import Database
+from fraudscore.log.outcome_columns import id_columns, refuse_unless_all_fraud
+from fraudscore.log.schema import payments
+from fraudscore.tables.chunks import Chunk
 from fraudscore.tables.reader import Table, require
 
-_NO, _YES = r"0(\.0)?|f|false|n|no", r"1(\.0)?|t|true|y|yes"
+_LOOKUP = 2000  # Ids in one query.
+_TOTAL = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?$"
+_ROUNDED = r"^\d([.,]\d+)?[eE]\+\d+$"
+_NO_ID = r"(?i)^(nan|null|none|n/a|<na>|\\N|#(n/a|ref!|value!|name\?)|#+)$"
+_FLOAT = r"^(\d+)\.0+$"
 
 
-def read_outcomes(tables: Sequence[Table], label: str | None) -> dict[str, bool]:
-    """Whether each id was a fraud; a later row corrects an earlier one.
+@dataclass(frozen=True)
+class Columns:
+    """What the user has said about a file: --id, --label, --fraud-value and --all-fraud."""
 
-    The answer is in the column `label`, else `fraud`, else `Class`. A table with none of these
-    is a list of chargebacks, in which every row is a fraud.
-    """
-    outcomes: dict[str, bool] = {}
+    id: str | None = None
+    label: str | None = None
+    fraud_values: Sequence[str] = ()
+    all_fraud: bool = False
+
+
+@dataclass
+class Outcomes:
+    """Whether each id was a fraud, and how many rows of totals were passed over."""
+
+    frauds: dict[str, bool] = field(default_factory=dict)
+    totals: int = 0
+
+
+def read_outcomes(tables: Sequence[Table], columns: Columns, log: Database) -> Outcomes:
+    """A later row corrects an earlier one. The log is only read, to tell what an id means."""
+    outcomes, any_fraud, seen = Outcomes(), False, dict[str, None]()
     for table in tables:
-        present = {fold(name) for name in table.schema}
-        column = label or next((name for name in ("fraud", "class") if name in present), None)
-        require(table, ["id", column] if column else ["id"])
-        for chunk in table.chunks():
-            cells = chunk.columns(["id"]).to_series()
-            if cells.dtype.is_float():
-                raise chunk.error(
-                    0, "id", "expected text or integers, found floating-point numbers"
-                )
-            ids = cells.cast(pl.String).to_list()
-            if (
-                row := next((i for i, text in enumerate(ids) if not (text and is_id(text))), None)
-            ) is not None:
-                raise chunk.error(row, "id", f"expected an id of 1 to {MAX_ID_LENGTH} characters")
-            if column is None:
-                _refuse_hidden_label(chunk)
-            frauds = chunk.labels(column).tolist() if column else [True] * len(ids)
-            outcomes.update(zip(ids, frauds, strict=True))
+        id_column, label = _choose(table, columns)
+        for i, whole in enumerate(table.chunks()):
+            if i == 0 and columns.id is None:
+                _refuse_other_ids(whole, id_column, log)
+            ids = _ids(whole, id_column, log)
+            outcomes.totals += ids.null_count()
+            chunk = whole.filter(ids.is_not_null())
+            if label:
+                frauds = chunk.labels(label, columns.fraud_values).tolist()
+                any_fraud |= any(frauds)
+                seen |= dict.fromkeys(chunk.texts(label).unique(maintain_order=True).head(9))
+                if columns.all_fraud and not all(frauds):
+                    problem = "this row is not a fraud, so --all-fraud cannot be right"
+                    raise chunk.error(frauds.index(False), label, problem)
+            else:
+                if not columns.all_fraud:
+                    refuse_unless_all_fraud(chunk, id_column)
+                frauds = [True] * len(chunk.frame)
+            outcomes.frauds.update(zip(ids.drop_nulls(), frauds, strict=True))
+    if columns.fraud_values and seen and not any_fraud:
+        # A mistyped value would record every fraud as legitimate.
+        raise FraudscoreError(
+            f"no row has the --fraud-value {listing(columns.fraud_values)}; the column holds "
+            f"{listing(seen)}. If no row is a fraud, say so in a column `fraud` of 0 or no"
+        )
     return outcomes
 
 
-def _refuse_hidden_label(chunk: Chunk) -> None:
-    """To take every row for a fraud would be wrong if another column says that some are not."""
-    for name, cells in chunk.frame.to_dict().items():
-        if fold(name) == "id" or name.startswith(UNNAMED) or cells.dtype.is_nested():
-            continue
-        words = cells.cast(pl.String).str.strip_chars(" '\"").str.to_lowercase().replace("", None)
-        no, yes = (int(words.str.contains(f"^({answer})$").sum()) for answer in (_NO, _YES))
-        if re.search("fraud|outcome|label|legit", fold(name)) or (
-            no and no + yes > words.count() / 2
-        ):
+def _choose(table: Table, columns: Columns) -> tuple[str, str | None]:
+    """The column of ids, and the column of labels if there is one."""
+    names = table.schema.names()
+    guesses = f", such as {listing(found)}" if (found := id_columns(names)) else ""
+    remedy = f" Name the column of payment ids with --id{guesses}."
+    (id_column,) = require(table, [columns.id or "id"], remedy)
+    usual = ["fraud"] if columns.all_fraud else ["fraud", "class"]
+    label = columns.label or next((name for name in usual if name in map(fold, names)), None)
+    if label is None and columns.fraud_values:
+        raise FraudscoreError(
+            f"{table.source}: name the column that holds the --fraud-value with --label; "
+            f"found {listing(names, 30)}"
+        )
+    return id_column, label and require(table, [label])[0]
+
+
+def _ids(chunk: Chunk, column: str, log: Database) -> pl.Series:
+    """Each row's id, or null for a row of totals.
+
+    A cell that looks damaged is taken as it stands if the log has a decision with that very id.
+    """
+    texts, cells = chunk.texts(column), chunk.frame[column]
+    cells = cells if cells.dtype == pl.String else texts
+    odd = (cells != texts) | texts.str.contains(f"({_TOTAL})|{_ROUNDED}|({_NO_ID})|{_FLOAT}")
+    exact = cells.is_in(_logged(log, cells.filter(odd)))
+    # The word stands in the place of the id, or in the first column of a row that has no id.
+    first = chunk.frame.to_series(0)
+    words = texts.fill_null(first.str.strip_chars()) if first.dtype == pl.String else texts
+    is_total = words.str.contains(_TOTAL).fill_null(False)
+    problems = {
+        "expected an id, found an empty cell": texts.is_null() & ~is_total,
+        "{} stands for a missing id; fill it in, or remove the row": texts.str.contains(_NO_ID),
+        "a spreadsheet has rounded this id to {}; export the file again with its ids as text": (
+            texts.str.contains(_ROUNDED)
+        ),
+        f"expected an id of 1 to {MAX_ID_LENGTH} characters": pl.Series(
+            [not is_id(text or "") for text in texts], dtype=pl.Boolean
+        ),
+        # Beyond 2**53, the float that put the `.0` there may have changed the digits too.
+        "{} has been through floating point and may have lost digits; export ids as text": (
+            texts.str.extract(_FLOAT).cast(pl.Float64) >= 2**53
+        ),
+    }
+    for problem, faulty in problems.items():
+        if rows := (faulty & ~exact.fill_null(False)).arg_true().to_list():
+            raise chunk.error(rows[0], column, problem.format(listing([texts[rows[0]] or ""])))
+    mended = pl.when(~is_total).then(texts.str.replace(_FLOAT, "${1}"))
+    return pl.select(pl.when(exact).then(cells).otherwise(mended)).to_series()
+
+
+def _refuse_other_ids(chunk: Chunk, column: str, log: Database) -> None:
+    """In an export of disputes, `id` is often the dispute's and another column is the payment's."""
+    others = [name for name in id_columns(chunk.frame.columns) if name != column]
+    if not others or _logged(log, chunk.texts(column).head(_LOOKUP)):
+        return
+    for name in others:
+        if _logged(log, pl.Series(map(str, chunk.frame[name].head(_LOOKUP))).str.strip_chars()):
             raise FraudscoreError(
-                f"{chunk.source}: column {listing([name])} may hold the outcome; name it with "
-                "--label, or remove it if every row is a fraud"
+                f"{chunk.source}: the log has no payment from column {listing([column])}, but "
+                f"has some from {listing([name])}; name the column of payment ids with --id"
             )
+
+
+def _logged(log: Database, ids: pl.Series) -> list[str]:
+    """Those of the ids that have a decision."""
+    wanted = [text for text in set(ids) if text and is_id(text)]
+    found: list[str] = []
+    for start in range(0, len(wanted), _LOOKUP):
+        is_wanted = payments.c.id.in_(wanted[start : start + _LOOKUP])
+        query = sa.select(payments.c.id).where(is_wanted, payments.c.time.is_not(None))
+        with log.transaction() as connection:
+            found += connection.scalars(query)
+    return found

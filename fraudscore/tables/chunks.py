@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -29,6 +29,9 @@ class Chunk:
 
     def columns(self, names: Sequence[str]) -> pl.DataFrame:
         return self.frame[:, positions(names, self.frame.columns)]
+
+    def filter(self, keep: pl.Series) -> "Chunk":
+        return replace(self, frame=self.frame.filter(keep), lines=self.lines[keep.to_numpy()])
 
     def error(self, row: int, column: str, problem: str) -> FraudscoreError:
         unit = "row" if self.source.format == "parquet" else "line"

@@ -40,6 +40,6 @@ def require(table: Table, names: Sequence[str], remedy: str = "") -> list[str]:
     try:
         return [columns[i] for i in positions(names, columns)]
     except FraudscoreError as error:
-        if table.source.format == "delimited":
+        if len(columns) == 1 and table.source.format == "delimited":
             remedy += " The first line must be the header, with no title rows above it."
         raise FraudscoreError(f"{table.source}: {error}.{remedy}") from None

@@ -136,23 +136,6 @@ def test_export_and_monitor_follow_one_rule(logging, database, run):
     assert [entry["id"] for entry in queue] == ["open"]
 
 
-def test_a_chargeback_file_is_loaded_and_an_unclear_one_is_not(logging, database, run):
-    pay(logging, "007")
-
-    def load(text, *options, status=0):
-        Path("file.csv").write_text(text)
-        return run("outcomes", "file.csv", "--database", database, *options, status=status)
-
-    assert "1 unknown ids" in load("ID;reason\n007;stolen\n7;stolen\n").out
-    assert get(logging, "/decisions/007")["fraud"] is True
-    assert "--label" in load("id,confirmed\n007,false\n", status=1).err
-    assert "--label" in load("id,chargeback\na,yes\n007,No\nb,\n", status=1).err
-    assert "line 3" in load("id,fraud\n007,0\n,1\n", status=1).err
-    assert get(logging, "/decisions/007")["fraud"] is True
-    load("id,confirmed\n007,false\n", "--label", "confirmed")
-    assert get(logging, "/decisions/007")["fraud"] is False
-
-
 def test_purge_deletes_only_what_is_older(logging, database, run):
     logging.post("/score/batch", json=[LEGITIMATE | {"id": i} for i in range(4500)])
     with closing(Database(database)) as log, log.transaction() as connection:

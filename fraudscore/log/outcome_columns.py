@@ -1,0 +1,82 @@
+"""Telling a plain list of chargebacks from a table in which some rows may not be frauds."""
+
+import re
+
+import polars as pl
+
+from fraudscore.errors import FraudscoreError
+from fraudscore.inputs.names import listing
+from fraudscore.tables.chunks import UNNAMED, Chunk
+
+_ID = re.compile(
+    r"\b(id|uuid|guid|arn|ref|reference)\b|"
+    r"^(transaction|txn?|payment|charge|order|case|dispute|chargeback) ?(id|no|number)?$"
+)
+_AMOUNT = re.compile(r"amount|\b(amt|total|sum|price|fee|gross|net)\b")
+_OUTCOME = re.compile(
+    r"fraud|outcome|label|legit|status|state|reason|verdict|result|decision|type|category|"
+    r"\b(is|has|won|lost)\b"
+)
+_DATE = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d{8}$|\d{10}(\d{3})?$|\d\d?:\d\d)"
+    r"|(?i)^(\w+, )?(\d\d?[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-. ]+\d"
+)
+
+
+def id_columns(names: list[str]) -> list[str]:
+    """The names that may be those of ids."""
+    return [name for name in names if _ID.search(_words(name))]
+
+
+def refuse_unless_all_fraud(chunk: Chunk, id_column: str) -> None:
+    """Only a table of nothing but ids, dates and amounts says that every row is a fraud."""
+    names = [name for name in chunk.frame.columns if name != id_column]
+    doubtful = [name for name in names if not _says_nothing(chunk, name)]
+    if not doubtful:
+        return
+    doubtful.sort(key=lambda name: not _OUTCOME.search(_words(name)))
+    lines = [f"{chunk.source}: some rows may not be frauds. These columns may hold the outcome:"]
+    for name in doubtful[:8]:
+        cells = ("" if cell is None else str(cell) for cell in chunk.frame[name].to_list())
+        lines.append(f"  {listing([name])}: {listing(dict.fromkeys(cells))}")
+    if doubtful[8:]:
+        lines.append(f"  and {listing(doubtful[8:], 30)}")
+    lines.append(
+        "Name the column with --label and its values that mean fraud with --fraud-value, "
+        "or give --all-fraud if every row is a fraud."
+    )
+    if others := id_columns(names):
+        lines.append(
+            f"The payment's id is taken from {listing([id_column])}; "
+            f"--id names another column, such as {listing(others)}."
+        )
+    raise FraudscoreError("\n".join(lines))
+
+
+def _says_nothing(chunk: Chunk, name: str) -> bool:
+    """Whether a column is empty, or holds row numbers, ids, dates, amounts or their currency.
+
+    The name must agree with the values, since a reason code such as 10.4 looks like an amount. A
+    blank or an amount of zero may mark a payment that had no chargeback.
+    """
+    if chunk.frame[name].dtype.is_nested():
+        return False
+    words = _words(name)
+    is_float = chunk.frame[name].dtype.is_float()
+    cells = chunk.frame[name].fill_nan(None).cast(pl.String) if is_float else chunk.texts(name)
+    if cells.is_null().all():
+        return True
+    if _OUTCOME.search(words) or cells.has_nulls():
+        return False
+    if name.startswith((UNNAMED, "__index_level_")) and name == chunk.frame.columns[0]:
+        return cells.str.contains(r"^\d+$").all() and cells.is_unique().all()
+    if "currency" in words:
+        return cells.str.contains(r"^[A-Za-z]{3}$").all()
+    if _AMOUNT.search(words):
+        return cells.str.contains("[1-9]").all()
+    return bool(_ID.search(words)) or cells.str.contains(_DATE).all()
+
+
+def _words(name: str) -> str:
+    """`chargeId` and `Charge_ID` as `charge id`."""
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()
