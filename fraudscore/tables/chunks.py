@@ -1,6 +1,5 @@
-"""A run of rows from a table, and the reading of its cells as numbers and labels."""
+"""A run of rows from a table, and the reading of its cells as numbers, text and labels."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +8,8 @@ import polars as pl
 
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
-from fraudscore.inputs.names import fold, listing, positions
+from fraudscore.inputs.names import listing, positions
+from fraudscore.tables.notation import Notation, without_blanks
 from fraudscore.tables.sources import Source
 
 UNNAMED = "Unnamed: "
@@ -26,6 +26,8 @@ class Chunk:
     source: Source
     frame: pl.DataFrame
     lines: Ints  # (n,) where each row starts in the file, from 1
+    notation: Notation
+    unit: str  # What `lines` counts: "line" or "row".
 
     def columns(self, names: Sequence[str]) -> pl.DataFrame:
         return self.frame[:, positions(names, self.frame.columns)]
@@ -34,33 +36,49 @@ class Chunk:
         return replace(self, frame=self.frame.filter(keep), lines=self.lines[keep.to_numpy()])
 
     def error(self, row: int, column: str, problem: str) -> FraudscoreError:
-        unit = "row" if self.source.format == "parquet" else "line"
-        place = f"{self.source}, {unit} {self.lines[row]}, column {listing([column])}"
+        place = f"{self.source}, {self.unit} {self.lines[row]}, column {listing([column])}"
         return FraudscoreError(f"{place}: {problem}")
 
-    def numbers(self, names: Sequence[str], *, blanks: Collection[str]) -> Floats:
-        """(n, len(names)) finite values, with NaN for a blank in a column named in `blanks`."""
+    def numbers(
+        self, names: Sequence[str], *, blanks: Collection[str], booleans: Collection[str] = ()
+    ) -> Floats:
+        """(n, len(names)) finite values, with NaN for a blank in a column named in `blanks`.
+
+        A column named in `booleans` also takes true and false, as 1 and 0.
+        """
         cells = self.columns(names)
         for name, kind in cells.schema.items():
             if not (kind.is_numeric() or kind in (pl.String, pl.Boolean, pl.Null)):
                 raise self.error(0, name, f"expected numbers, found {kind}")
         x: Floats = cells.cast(pl.Float64, strict=False).to_numpy(order="c", writable=True)
-        if np.isfinite(x).all():
+        if self.notation.plain and np.isfinite(x).all():
             return x
         faults = []
-        for j in np.flatnonzero(~np.isfinite(x).all(axis=0)).tolist():
+        for j in np.flatnonzero(~(np.isfinite(x).all(axis=0) & self.notation.plain)).tolist():
             column = cells.to_series(j)
             if column.dtype == pl.String:
-                column = column.str.strip_chars().replace("", None)
-            elif column.dtype.is_float() and self.source.format == "parquet":
+                column = without_blanks(column)
+                if names[j] in booleans:
+                    column = column.str.to_lowercase().replace(_YES_AND_NO)
+                x[:, j] = self.notation.read(column).to_numpy()
+            elif column.dtype.is_float():
                 column = column.fill_nan(None)
-            x[:, j] = column.cast(pl.Float64, strict=False).to_numpy()
             bad = ~np.isfinite(x[:, j]) & ~(column.is_null().to_numpy() & (names[j] in blanks))
             if bad.any():
-                faults.append((row := int(bad.argmax()), j, column[row]))
+                faults.append((row := int(bad.argmax()), j, column[row] is None))
         if faults:
-            row, j, cell = min(faults)
-            raise self.error(row, cells.columns[j], _not_a_number(cell))
+            row, j, is_blank = min(faults)
+            name, cell = cells.columns[j], cells[row, j]
+            text = "" if cell is None else str(cell).strip()
+            if is_blank:
+                found = f"{listing([text])} is a blank" if text else "the cell is empty"
+                problem = f"{found}; fill it, or train the model with --missing median"
+            else:
+                expected = "true or false" if names[j] in booleans else "a finite number"
+                problem = self.notation.objection(name, text) or (
+                    f"expected {expected}, found {listing([text])}"
+                )
+            raise self.error(row, name, problem)
         return x
 
     def texts(self, name: str) -> pl.Series:
@@ -107,29 +125,6 @@ class Chunk:
                 )
             raise self.error(row, cells.name, problem)
         return frauds.to_numpy()
-
-
-def column_names(source: Source, header: Sequence[str]) -> list[str]:
-    """Names without padding, none empty and no two alike."""
-    names = [name.strip() or f"{UNNAMED}{i}" for i, name in enumerate(header)]
-    seen: set[str] = set()
-    for name in names:
-        if fold(name) in seen:
-            raise FraudscoreError(
-                f"{source}: duplicate column name {listing([name])}; the header must name each "
-                "column once, whatever the letter case"
-            )
-        seen.add(fold(name))
-    return names
-
-
-def _not_a_number(cell: object) -> str:
-    if cell is None:
-        return "the cell is empty; fill it, or use a model trained with --missing median"
-    problem = f"expected a finite number, found {listing([str(cell)])}"
-    if re.fullmatch(r"[-+]?[\d.]*,[\d.,]+([eE][-+]?\d+)?", str(cell)):
-        problem += "; write a decimal point, not a decimal comma, and no thousands separator"
-    return problem
 
 
 def _label_words(cells: pl.Series) -> pl.Series:

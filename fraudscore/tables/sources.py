@@ -1,14 +1,13 @@
-"""Finding the tables that a list of paths names, and opening their bytes."""
+"""Where one file of a table is, and how its bytes are opened."""
 
-import os
-import re
 import zipfile
 import zlib
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import IO, Any
+from urllib.parse import unquote
 
 from isal import igzip_threaded, isal_zlib
 
@@ -19,11 +18,15 @@ FORMATS = {
     ".tsv": "delimited",
     ".txt": "delimited",
     ".parquet": "parquet",
-    ".jsonl": "json_lines",
-    ".ndjson": "json_lines",
+    ".xlsx": "excel",
+    ".json": "json_objects",
+    ".jsonl": "json_objects",
+    ".ndjson": "json_objects",
 }
+BOM = b"\xef\xbb\xbf"
 BLOCK_BYTES = 4 * 2**20
 MAX_LINE_BYTES = 16 * 2**20
+_NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "")
 _UNREADABLE: Any = (
     OSError,
     EOFError,
@@ -40,14 +43,30 @@ class Source:
 
     path: Path
     member: str | None = None  # A name inside the zip file at `path`.
+    partitions: tuple[tuple[str, str | None], ...] = ()  # From the `name=value` folders above it.
+    is_part: bool = False  # One of many files that a program wrote as one table.
+
+    @classmethod
+    def at(cls, path: Path, member: str | None = None, *, is_part: bool = False) -> "Source":
+        """The source at a path as the user gave it, with what its folders and its name say."""
+        folders = (*path.parent.parts, *PurePath(member or "").parent.parts)
+        pairs = (map(unquote, name.split("=", 1)) for name in folders if "=" in name[1:])
+        partitions = {name: None if value in _NO_VALUE else value for name, value in pairs}
+        return cls(path, member, (*partitions.items(),), is_part or path.name.startswith("part-"))
 
     def __str__(self) -> str:
         return f"{self.path}:{self.member}" if self.member else str(self.path)
 
     @property
     def format(self) -> str:
-        suffix = PurePath(str(self).lower().removesuffix(".gz")).suffix
+        suffix = PurePath((self.member or self.path.name).lower().removesuffix(".gz")).suffix
+        if not suffix and (self.member or self.path.is_file()):
+            with self.open() as file:  # Athena and Hive give their Parquet files no extension.
+                if file.read(4) == b"PAR1":
+                    return "parquet"
         if suffix not in FORMATS:
+            if not self.path.exists():
+                raise FraudscoreError(f"cannot read {self}: No such file or directory")
             raise FraudscoreError(
                 f"{self}: the extension does not name a table format; "
                 f"expected {', '.join(FORMATS)}, one of these with .gz, or .zip"
@@ -56,7 +75,7 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        with _unpacking(self), ExitStack() as stack:
+        with unpacking(self), ExitStack() as stack:
             file: IO[bytes] = stack.enter_context(self.path.open("rb"))
             if self.member:
                 archive = stack.enter_context(zipfile.ZipFile(file))
@@ -68,7 +87,7 @@ class Source:
     def blocks(self, *, size: int | None = None, skip: int = 0) -> Generator[bytes, None, None]:
         """The text as blocks of whole lines, less any byte-order mark and `skip` more bytes."""
         with self.open() as file:
-            rest = file.read(3).removeprefix(b"\xef\xbb\xbf")
+            rest = file.read(3).removeprefix(BOM)
             if rest.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in rest:
                 raise FraudscoreError(f"{self} is UTF-16 or not text; save it as UTF-8")
             rest = (rest + file.read(skip))[skip:]
@@ -94,36 +113,8 @@ class Source:
             ) from None
 
 
-def find(paths: Sequence[Path], *, nested: bool = False) -> list[Source]:
-    """The files named, with each directory and zip file replaced by the parts in it."""
-    sources: list[Source] = []
-    for path in paths:
-        if path.is_dir():
-            found = find([path / name for name in _parts(os.listdir(path))], nested=True)
-        elif path.suffix.lower() == ".zip":
-            with _unpacking(Source(path)), zipfile.ZipFile(path) as archive:
-                names = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
-            found = [Source(path, name) for name in _parts(names)]
-        else:
-            found = [Source(path)]
-        if not (found or nested):
-            raise FraudscoreError(f"{path} holds no tables")
-        sources += found
-    return sources
-
-
-def _parts(names: list[str]) -> list[str]:
-    """In natural order, less markers such as _SUCCESS. Any other file must be a table: to skip
-    one could be to drop its rows."""
-    aside = re.compile(r"(^|/)([._]|(readme|licen[cs]e)(\.\w+)?$)", re.IGNORECASE)
-    return sorted(
-        (name for name in names if not aside.search(name)),
-        key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(20), name),
-    )
-
-
 @contextmanager
-def _unpacking(source: Source) -> Iterator[None]:
+def unpacking(source: Source | Path) -> Iterator[None]:
     try:
         yield
     except _UNREADABLE as error:

@@ -62,10 +62,8 @@ REFUSED = {
     "line 2, column 'b'.*(?i:nan)": "a,b,Class\n1,NaN,0\n",
     "line 3, column 'Class'.*'2'": "a,b,Class\n1,2,0\n3,4,2\n",
     "line 2, column 'Class'.*empty": "a,b,Class\n1,2,\n",
-    "line 2, column 'a'.*decimal comma": "a;b;Class\n1,5;2;0\n",
     "line 2: 5 fields.*decimal commas": "a,b,Class\n1,5,2,5,0\n",
     "line 3: a short row": "a,b,Class,note\n1,2,0,x\n3,1,0\n",
-    "title rows": "Card export\n" + CLEAN,
     "no header": "1,2,0\n3,4,1\n",
     "duplicate column name 'A'": "a,b,A,Class\n1,2,3,0\n",
     "missing column 'b'": "a,Class\n1,0\n",
@@ -110,8 +108,8 @@ def test_parts_are_read_in_natural_order_and_none_is_skipped(tmp_path):
     (tmp_path / "part-10").symlink_to("_elsewhere")
     (tmp_path / "_SUCCESS").touch()
     assert read(tmp_path) == (X, Y)
-    (tmp_path / "part-11.xlsx").touch()
-    with pytest.raises(FraudscoreError, match=r"part-11\.xlsx: the extension"):
+    (tmp_path / "part-11.orc").touch()
+    with pytest.raises(FraudscoreError, match=r"part-11\.orc: the extension"):
         read(tmp_path)
 
 

@@ -6,25 +6,29 @@ cannot say on which line a fault is, so any other block goes to the standard lib
 
 import csv
 import io
+import re
 from collections import deque
 from collections.abc import Collection, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 
 import numpy as np
 import polars as pl
 
+from fraudscore.arrays import Ints
 from fraudscore.errors import FraudscoreError
-from fraudscore.tables.chunks import Chunk, column_names
+from fraudscore.tables.formats.file import EmptyError, File, Rows
+from fraudscore.tables.formats.header import SAMPLE_ROWS, Header, width
 from fraudscore.tables.formulas import unguarded
 from fraudscore.tables.sources import Source
 
-SEPARATORS = ",;\t"
+SEPARATORS = ",;\t|"
 AHEAD = 3  # Blocks in memory at a time.
+_EXCEL_SEPARATOR = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 
 
-class Delimited:
+class Delimited(File):
     """A CSV or TSV table. Its header is read, and its separator found, when it is opened."""
 
     def __init__(self, source: Source) -> None:
@@ -33,34 +37,28 @@ class Delimited:
             start = next(blocks, b"")
         # Only the header is taken from this text; bytes that are not UTF-8 are refused later.
         lines = io.StringIO(start.decode(errors="replace"), newline="").readlines()
-        above = next((i for i, line in enumerate(lines) if line.strip(f'{SEPARATORS} "\r\n')), None)
-        if above is None:
-            raise FraudscoreError(f"{source} is empty")
-        try:
-            self.separator = max(
-                SEPARATORS, key=lambda s: len(next(csv.reader(lines[above:], delimiter=s)))
-            )
-            records = csv.reader(lines[above:], delimiter=self.separator)
-            header = next(records)
-            self._header_lines = above + records.line_num
-            sample = list(islice(records, 100))
-        except csv.Error as error:
-            raise FraudscoreError(
-                f"{source}, near line {above + 1}: {error}; check its quotes"
-            ) from None
+        separators = SEPARATORS
+        if lines and (declared := _EXCEL_SEPARATOR.fullmatch(lines[0])):
+            separators, lines[0] = declared[1], "\n"
+        if not any(line.strip(f'{separators} "\r\n') for line in lines):
+            raise EmptyError(source)
+        samples = {s: sample for s in separators if (sample := _sample(lines, s))}
+        if not samples:
+            raise FraudscoreError(f"{source}: the header never ends; check its quotes")
+        self.separator = max(samples, key=lambda s: _merit(samples[s][0]))
+        self.header, self._header_lines = samples[self.separator]
         head = b"".join(start.splitlines(keepends=True)[: self._header_lines])
         source.text(head, 1)
         self._header_bytes = len(head)
 
-        if all(_is_number(name) for name in header if name.strip()):
-            raise FraudscoreError(f"{source} has no header: line {above + 1} must name the columns")
-        # A column at the end with no name and no values is only a trailing separator.
-        width = max(_width(row[: len(header)]) for row in [header, *sample])
-        self.schema = pl.Schema(dict.fromkeys(column_names(source, header[:width]), pl.String))
-        self._fields = max([width, *map(len, sample[:1])])
+        names = pl.DataFrame({"name": self.header.names(source)}).select(unguarded(pl.first()))
+        self.schema = pl.Schema(dict.fromkeys(names.to_series(), pl.String))
+        self._fields = max([len(names), *map(len, self.header.below[:1])])
+        # A comma between digits, within one cell.
+        comma = rb'"[^",\n]*\d,\d' if self.separator == "," else rb",(?<=\d,)\d"
+        self.plain = not re.search(comma, start[len(head) :])
 
-    def chunks(self, numeric: Collection[str] = ()) -> Iterator[Chunk]:
-        """Cells are text, except that those of `numeric` columns may already be numbers."""
+    def rows(self, numeric: Collection[str] = ()) -> Iterator[Rows]:
         line, unfinished = self._header_lines + 1, b""
         with closing(self._parsed_ahead(numeric)) as blocks:
             for block, frame in blocks:
@@ -68,15 +66,14 @@ class Delimited:
                     block, unfinished = unfinished + block, b""
                     frame = self._regular(block, numeric)
                 if frame is not None:
-                    chunk = Chunk(self.source, frame, np.arange(line, line + len(frame)))
+                    lines: Ints = np.arange(line, line + len(frame))
                     line += len(frame)
                 else:
-                    chunk, line, unfinished = self._irregular(block, line)
+                    (frame, lines), line, unfinished = self._irregular(block, line)
                 if b"'" in block:
-                    frame = chunk.frame.with_columns(unguarded(pl.col(pl.String)))
-                    chunk = Chunk(self.source, frame, chunk.lines)
-                if len(chunk.frame):
-                    yield chunk
+                    frame = frame.with_columns(unguarded(pl.col(pl.String)))
+                if len(frame):
+                    yield frame, lines
         if unfinished:
             raise FraudscoreError(f"{self.source}, line {line}: a quote is never closed")
 
@@ -106,7 +103,7 @@ class Delimited:
             schema = {str(i): kind for i, kind in enumerate(kinds)}
             frame = pl.read_csv(block, has_header=False, separator=self.separator, schema=schema)
         except pl.exceptions.PolarsError:
-            return None
+            return self._regular(block, ()) if numeric else None  # A cell may be `NA` or `$5`.
         if len(frame) != count("\n"):
             return None
         if any(extra.null_count() < len(frame) for extra in frame.get_columns()[len(names) :]):
@@ -127,19 +124,18 @@ class Delimited:
         frame.columns = names
         return frame
 
-    def _irregular(self, block: bytes, first: int) -> tuple[Chunk, int, bytes]:
+    def _irregular(self, block: bytes, first: int) -> tuple[Rows, int, bytes]:
         """The rows, the next line's number, and a last row whose quotes the block leaves open."""
         lines = io.StringIO(self.source.text(block, first), newline="").readlines()
         records = csv.reader(lines, delimiter=self.separator, strict=True)
-        width, rows, starts, done = len(self.schema), [], [], 0
+        fields, rows, starts, done = len(self.schema), [], [], 0
         try:
             for row in records:
-                if filled := _width(row):
-                    if filled > width or len(row) < width:
-                        raise FraudscoreError(
-                            f"{self.source}, line {first + done}: {_misfit(len(row), width)}"
-                        )
-                    rows.append(row[:width])
+                if filled := width(row):
+                    if filled > fields or len(row) < fields:
+                        problem = _misfit(len(row), fields, self.separator)
+                        raise FraudscoreError(f"{self.source}, line {first + done}: {problem}")
+                    rows.append(row[:fields])
                     starts.append(first + done)
                 done = records.line_num
         except csv.Error as error:
@@ -148,23 +144,39 @@ class Delimited:
                     f"{self.source}, line {first + done}: {error}; check its quotes"
                 ) from None
         frame = pl.DataFrame(rows, self.schema, orient="row").select(pl.all().replace("", None))
-        chunk = Chunk(self.source, frame, np.array(starts, np.int64))
-        return chunk, first + done, "".join(lines[done:]).encode()
+        return (frame, np.array(starts, np.int64)), first + done, "".join(lines[done:]).encode()
 
 
-def _width(row: list[str]) -> int:
-    """The number of fields up to the last one that is not blank."""
-    return next((i for i in range(len(row), 0, -1) if row[i - 1].strip()), 0)
+def _sample(lines: list[str], separator: str) -> tuple[Header, int] | None:
+    """The header that this separator gives, and the number of the line on which it ends."""
+    records = csv.reader(lines, delimiter=separator)
+    rows, starts, ends, done = [], [], [], 0
+    with suppress(csv.Error):  # With the right separator, it is reported when the rows are read.
+        for row in records:
+            if width(row):
+                rows.append(row)
+                starts.append(done + 1)
+                ends.append(records.line_num)
+            if len(rows) == SAMPLE_ROWS:
+                break
+            done = records.line_num
+    if not rows:
+        return None
+    header = Header.find(rows, starts)
+    return header, ends[header.index]
 
 
-def _misfit(found: int, expected: int) -> str:
+def _merit(header: Header) -> tuple[bool, int]:
+    """The right separator splits the rows as well as the header, and splits the header most."""
+    split = sum(len(row) > 1 for row in header.below)
+    return split >= len(header.below) / 2 and len(header.cells) > 1, len(header.cells)
+
+
+def _misfit(found: int, expected: int, separator: str) -> str:
     if found < expected:
         return f"a short row: {found} fields where the header has {expected}"
+    causes = "decimal commas or thousands separators, or for " if separator == "," else ""
     return (
-        f"{found} fields where the header has {expected}; look for a title row above the header, "
-        "decimal commas, or a separator in text that is not quoted"
+        f"{found} fields where the header has {expected}; look for {causes}text that holds the "
+        f"separator {separator!r}, and put such cells in quotes"
     )
-
-
-def _is_number(text: str) -> bool:
-    return pl.Series([text.strip().replace(",", ".")]).cast(pl.Float64, strict=False)[0] is not None
