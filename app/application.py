@@ -8,12 +8,12 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import Scope
 
 from app.errors import InvalidError
-from app.http import access
+from app.http.budget import Claims
 from app.http.endpoint import Endpoint
-from app.http.errors import error_reply
+from app.http.errors import CRASH, Reply, error_reply
 from app.routes import console, decisions, health, models, openapi, score, v2
 from app.runtime.batcher import Batcher
 from app.service import Service
@@ -22,11 +22,7 @@ from fraudscore import FraudscoreError, __version__
 
 
 class Application(FastAPI):
-    """FastAPI, with a short cut to the scoring routes.
-
-    FastAPI's own layers take longer than scoring does, so a scoring request skips them, unless
-    middleware has been added. Then it reaches the same handler through the middleware.
-    """
+    """FastAPI, with the routes of one service."""
 
     def __init__(self, settings: Settings) -> None:
         service = Service(settings)
@@ -39,34 +35,25 @@ class Application(FastAPI):
             redirect_slashes=False,
         )
         self.state.service, self.state.drift = service, health.DriftGauge(service)
+        self.singles = Batcher(partial(score.singles, service), CRASH)
 
-        guard = None if service.access.is_open(access.SCORE) else service.access
-        bare = partial(Endpoint, access=guard, bodies=service.bodies, count=service.metrics.request)
-        # With a log, a group shares one commit, which is always worth waiting a turn for.
-        submit = Batcher(partial(score.singles, service), always_wait=bool(service.log)).submit
+        timeout, count = settings.body_timeout, service.metrics.request
+        bare = partial(Endpoint, access=service.access, timeout=timeout, count=count)
         infer = bare("/v2/infer", partial(v2.infer, service))
-        self._short_cuts = {
-            "/score": bare("/score", lambda scope, body: submit(scope["query_string"], body)),
+        for path, endpoint in {
+            "/score": bare("/score", self._score),
             "/score/batch": bare("/score/batch", partial(score.batch, service)),
-            "/v2/models/fraudscore/infer": infer,
-        }
-        named = {f"{path}/infer": infer for path in v2.MODEL_PATHS}
-        for path, endpoint in (self._short_cuts | named).items():
+            **{f"{path}/infer": infer for path in v2.MODEL_PATHS},
+        }.items():
             self.router.routes.append(Route(path, endpoint, methods=["POST"]))
         for module in (health, v2, models, decisions, console):
             self.include_router(module.router)
         for kind in (HTTPException, RequestValidationError, FraudscoreError, OSError):
             self.add_exception_handler(kind, _answer_error)
+        self.add_middleware(Claims, service.budget, timeout)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self.dispatch(scope, receive, send)
-
-    def dispatch(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        """The same application with one coroutine fewer, for a server told that it is ASGI 3."""
-        endpoint = self._short_cuts.get(scope.get("path", ""))
-        if endpoint and scope.get("method") == "POST" and not self.user_middleware:
-            return endpoint.__call__(scope, receive, send)
-        return super().__call__(scope, receive, send)
+    def _score(self, scope: Scope, body: bytes) -> Awaitable[Reply]:
+        return self.singles.result(scope["query_string"], body)
 
     def openapi(self) -> dict[str, Any]:
         live = self.state.service.watcher.live

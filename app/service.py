@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import threading
 from collections.abc import AsyncIterator, Callable
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from app.errors import NotFoundError, NotReadyError
 from app.http.access import Access
-from app.http.bodies import Bodies
+from app.http.budget import Budget
 from app.runtime.live import Live
 from app.runtime.metrics import Metrics
 from app.runtime.pipeline import Pipeline
@@ -32,7 +31,7 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.access = Access(settings)
-        self.bodies = Bodies(settings.body_timeout)
+        self.budget = Budget(settings.request_memory * 2**20)
         self.metrics = Metrics()
         self.watcher = Watcher(settings, self.metrics)
         self.log: LogWriter | None = None
@@ -65,11 +64,9 @@ class Service:
             self.log.start()
         key, log = ("on" if setting else "off" for setting in (self.settings.api_key, self.log))
         logger.info("API key %s, decision log %s", key, log)
-        sweep = asyncio.create_task(self.bodies.sweep())
         try:
             yield
         finally:
             stop.set()
-            sweep.cancel()
             if self.log:
                 self.log.stop()

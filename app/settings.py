@@ -25,6 +25,9 @@ class Settings(BaseSettings):
     database: SecretStr | None = None
     database_wait: Seconds = 0.5
     body_timeout: Seconds = 15
+    keep_alive: Seconds = 620  # A load balancer must close first, and Google Cloud's waits 600.
+    request_memory: Annotated[int, Field(ge=1)] = 256  # MiB
+    handover: Path | None = None  # `fraudscore serve` sets it for its own workers.
     metrics_dir: Path | None = None  # Where the workers of one service pool their counts.
     api_key: SecretStr | None = None
     admin_token: SecretStr | None = None

@@ -37,6 +37,10 @@ class Access:
     def is_open(self, rule: Rule) -> bool:
         return rule.open_unless_set and rule.secrets[0] not in self._secrets
 
+    def scoring_header(self) -> bytes | None:
+        """The usual form of the `Authorization` header that may score, if one is needed."""
+        return None if self.is_open(SCORE) else b"Bearer " + self._secrets["api_key"]
+
     def check(self, rule: Rule, scope: Scope) -> None:
         if self.is_open(rule):
             return

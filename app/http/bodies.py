@@ -1,61 +1,63 @@
-"""Reading request bodies, within a limit of size and one of time."""
+"""Reading and unpacking request bodies, within the limits of size, time and the budget."""
 
 import asyncio
-import time
-from typing import Any
+import zlib
+from contextlib import suppress
 
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope
 
+from app.errors import InvalidError, TooLargeError
+from app.http.budget import SMALL, Claim
+
 MAX_BYTES = 16 * 2**20
+_FORMATS = {b"gzip": 16 + zlib.MAX_WBITS, b"deflate": zlib.MAX_WBITS}
 
 
-class Bodies:
-    """Reads request bodies, and cuts off a client that stalls.
-
-    One task looks for such clients, because a timer for each request costs more than its score.
-    """
-
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
-        self._started: dict[Any, int] = {}  # By reading task.
-        self._loop: asyncio.AbstractEventLoop | None = None  # To look it up is a system call.
-
-    async def read(self, scope: Scope, receive: Receive, started: int) -> bytes:
-        """`started` is when the request began, by `perf_counter_ns`."""
-        for name, value in scope["headers"]:
-            if name == b"content-length" and len(value) > 7 and int(value) > MAX_BYTES:
-                raise _too_large()
-        task = asyncio.current_task(self._loop)
-        self._started[task] = started
-        parts: list[bytes] = []
-        size = 0
-        try:
-            while (message := await receive())["type"] == "http.request":
-                part: bytes = message.get("body", b"")
-                if (size := size + len(part)) > MAX_BYTES:
-                    raise _too_large()
-                if not message.get("more_body"):
-                    return b"".join([*parts, part]) if parts else part
-                parts.append(part)
-            raise HTTPException(400, "the client left before the body was complete")
-        except asyncio.CancelledError:
-            if task is None or task in self._started or task.uncancel():
-                raise  # Not the sweep's doing.
-            late = f"the body did not arrive within {self._timeout:g} seconds"
-            raise HTTPException(408, late, {"Connection": "close"}) from None
-        finally:
-            self._started.pop(task, None)
-
-    async def sweep(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        while True:
-            await asyncio.sleep(min(self._timeout / 4, 1))
-            deadline = time.perf_counter_ns() - self._timeout * 1e9
-            for task in [task for task, started in self._started.items() if started < deadline]:
-                del self._started[task]
-                task.cancel()
+async def read_body(scope: Scope, receive: Receive, timeout: float) -> bytes:
+    claim: Claim = scope["claim"]
+    headers = dict(scope["headers"])
+    declared = int(headers.get(b"content-length", b"").lstrip(b"0") or 0)
+    # A body that cannot fit is refused unread, but only bytes that have come hold any room.
+    claim.resize(_checked(declared))
+    claim.release()
+    encoding = headers.get(b"content-encoding", b"").lower()
+    unpacker = None if encoding in (b"", b"identity") else _Unpacker(encoding)
+    parts, size, more = [], 0, True
+    try:
+        async with asyncio.timeout(timeout):
+            while more:
+                if (message := await receive())["type"] != "http.request":
+                    raise HTTPException(400, "the client left before the body was complete")
+                part, more = message.get("body", b""), message.get("more_body", False)
+                parts.append(unpacker.unpack(part, more) if unpacker else part)
+                size = _checked(size + len(parts[-1]))
+                if size > SMALL or not more:
+                    claim.resize(size)
+    except TimeoutError:
+        late = f"the body did not arrive within {timeout:g} seconds"
+        raise HTTPException(408, late, {"Connection": "close"}) from None
+    return b"".join(parts)
 
 
-def _too_large() -> HTTPException:
-    return HTTPException(413, f"the body is over the limit of {MAX_BYTES // 2**20} MiB")
+class _Unpacker:
+    def __init__(self, encoding: bytes) -> None:
+        if encoding not in _FORMATS:
+            advice = "Content-Encoding must be gzip or deflate, or be left out"
+            raise HTTPException(415, advice, {"Accept-Encoding": "gzip, deflate"})
+        self._name, self._size = encoding.decode(), 0
+        self._stream = zlib.decompressobj(_FORMATS[encoding])
+
+    def unpack(self, part: bytes, more: bool) -> bytes:
+        self._size = _checked(self._size + len(part))
+        with suppress(zlib.error):
+            _checked(len(unpacked := self._stream.decompress(part, MAX_BYTES + 1)))
+            if (more or self._stream.eof) and not self._stream.unused_data:
+                return unpacked
+        raise InvalidError(["body"], f"the body is not one whole {self._name} stream")
+
+
+def _checked(size: int) -> int:
+    if size > MAX_BYTES:
+        raise TooLargeError(f"the body is over the limit of {MAX_BYTES // 2**20} MiB")
+    return size

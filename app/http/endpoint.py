@@ -1,4 +1,4 @@
-"""A bare ASGI endpoint for the scoring routes, on which FastAPI's layers would cost too much."""
+"""The ASGI endpoint of a scoring route, whose handler takes and gives plain bytes."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from app.http.access import SCORE, Access
-from app.http.bodies import Bodies
+from app.http.bodies import read_body
 from app.http.errors import Reply, error_reply
 from fraudscore.errors import FraudscoreError
 
@@ -19,21 +19,20 @@ class Endpoint:
 
     route: str
     handler: Callable[[Scope, bytes], Awaitable[Reply]]
-    access: Access | None  # None where scoring is open to all.
-    bodies: Bodies
+    access: Access
+    timeout: float
     count: Callable[[str, int, int], None]  # Takes the route, the status and the nanoseconds.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started = perf_counter_ns()
+        started, status = perf_counter_ns(), 500
         try:
-            if self.access:
-                self.access.check(SCORE, scope)
-            body = await self.bodies.read(scope, receive, started)
+            self.access.check(SCORE, scope)
+            body = await read_body(scope, receive, self.timeout)
             status, headers, body = await self.handler(scope, body)
         except (HTTPException, FraudscoreError) as error:
             status, headers, body = error_reply(self.route, error)
-        # Counted first, so that whoever has the answer finds it in the metrics.
-        self.count(self.route, status, perf_counter_ns() - started)
+        finally:  # Counted first, so that whoever has the answer finds it in the metrics.
+            self.count(self.route, status, perf_counter_ns() - started)
         length = (b"content-length", b"%d" % len(body))
         await send({"type": "http.response.start", "status": status, "headers": [*headers, length]})
         await send({"type": "http.response.body", "body": body})

@@ -12,6 +12,9 @@ Headers = tuple[tuple[bytes, bytes], ...]
 Reply = tuple[int, Headers, bytes]  # The status, the headers and the body.
 
 JSON: Headers = ((b"content-type", b"application/json"),)
+TEXT: Headers = ((b"content-type", b"text/plain; charset=utf-8"),)
+# As Starlette answers an exception that nothing handles.
+CRASH: Reply = 500, TEXT, b"Internal Server Error"
 _STATUS: dict[type[Exception], int] = {
     NotFoundError: 404,
     UnknownVersionError: 404,

@@ -1,6 +1,5 @@
 """What the routes that go through FastAPI share: the service, a body, and a check of access."""
 
-from time import perf_counter_ns
 from typing import Annotated, Any
 
 import msgspec
@@ -8,6 +7,7 @@ from fastapi import Depends, Request, Response
 from fastapi.security import HTTPBearer
 
 from app.http.access import Rule
+from app.http.bodies import read_body
 from app.service import Service
 
 BEARER = HTTPBearer(
@@ -24,7 +24,7 @@ TheService = Annotated[Service, Depends(_service)]
 
 
 async def _body(request: Request, service: TheService) -> bytes:
-    return await service.bodies.read(request.scope, request.receive, perf_counter_ns())
+    return await read_body(request.scope, request.receive, service.settings.body_timeout)
 
 
 # FastAPI's own body parameters are read before the token is checked, and without a limit.

@@ -17,7 +17,8 @@ from fraudscore.model import Model
 Json = dict[str, Any]
 
 _ERRORS = {
-    "4XX": "401, 403: the token; 408: a stalled body; 409: refused; 413: too large; 422: bad input",
+    "4XX": "401, 403: the token; 408: a stalled body; 409: refused; 413: too large; "
+    "415: an unknown Content-Encoding; 422: bad input",
     "503": "Too busy (see Retry-After), no model yet, or a decision log that is not available",
 }
 _IN_PATH = {"in": "path", "required": True, "schema": {"type": "string"}}

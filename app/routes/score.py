@@ -1,16 +1,20 @@
 """The routes `POST /score` and `POST /score/batch`."""
 
 import asyncio
+from collections.abc import Iterable, Iterator
 
 from starlette.types import Scope
 
 from app.codecs.answers import each, encode
-from app.codecs.payments import stack
-from app.codecs.query import parse_query
+from app.codecs.payments import Payments, stack
+from app.codecs.query import Query, parse_query
 from app.errors import InvalidError
 from app.http.errors import JSON, Reply, error_reply
+from app.runtime.live import Live
 from app.service import Service
 from fraudscore.errors import FraudscoreError, RowError
+
+ROW_BYTES, REASON_BYTES = 600, 60  # Roughly what each takes while its request is in flight.
 
 
 async def singles(service: Service, query_string: bytes, bodies: list[bytes]) -> list[Reply]:
@@ -42,9 +46,23 @@ async def singles(service: Service, query_string: bytes, bodies: list[bytes]) ->
 
 async def batch(service: Service, scope: Scope, body: bytes) -> Reply:
     live, query = service.live(), parse_query(scope["query_string"])
+    slices = claimed(scope, live, query, live.parser.slices(body))
     pieces = []
-    for answers in await service.pipeline.run(live, live.parser.slices(body), query):
+    for answers in await service.pipeline.run(live, slices, query):
         if query.explain:  # Reasons take long enough to encode that others need a turn.
             await asyncio.sleep(0)
-        pieces.append(encode(list(each(answers)))[1:-1])
-    return 200, JSON, b"[%b]" % b",".join(pieces)
+        pieces += [b",", encode(list(each(answers)))[1:-1]]
+    return 200, JSON, b"".join([b"[", *pieces[1:], b"]"])
+
+
+def claimed(
+    scope: Scope, live: Live, query: Query, slices: Iterable[Payments]
+) -> Iterator[Payments]:
+    """The slices, each once the budget has room for its values, answers and rows in the log."""
+    columns = live.model.columns
+    row = ROW_BYTES + 8 * len(columns)
+    if query.explain:
+        row += sum(REASON_BYTES + len(name) for name in columns)
+    for payments in slices:
+        scope["claim"].add(row * len(payments[0]))
+        yield payments

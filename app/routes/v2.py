@@ -14,6 +14,7 @@ from app.errors import InvalidError, NotFoundError
 from app.http import access
 from app.http.errors import JSON, Reply
 from app.routes.dependencies import TheService, needs
+from app.routes.score import claimed
 from app.runtime.live import Live
 from app.service import Service
 from fraudscore import __version__
@@ -47,7 +48,8 @@ async def infer(service: Service, scope: Scope, body: bytes) -> Reply:
     key = None
     if service.log and not query.dry_run:
         key = request.id = request.id or service.log.new_id()
-    parts = await service.pipeline.run(live, payments.slices(model.inputs, columns, key), query)
+    slices = claimed(scope, live, query, payments.slices(model.inputs, columns, key))
+    parts = await service.pipeline.run(live, slices, query)
     body, length = responses.encode(request, parts)
     return 200, JSON if length is None else (_BINARY, (_LENGTH, b"%d" % length)), body
 

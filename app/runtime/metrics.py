@@ -27,11 +27,11 @@ from fraudscore.answers import DECISIONS
 from fraudscore.model import Model
 
 ROUTES = ("/score", "/score/batch", "/v2/infer")
-STATUSES = (200, 400, 401, 403, 404, 408, 413, 422, 503)
+STATUSES = (200, 400, 401, 403, 404, 408, 409, 413, 415, 422, 500, 503)
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
 
 # Places in the array. Only one thread at a time adds to any one of them.
-SWAPS, LOAD_FAILURES, LOGGED, UNLOGGED, FIRST_DECISION = range(5)
+SWAPS, LOAD_FAILURES, LOGGED, UNLOGGED, DROPPED, FIRST_DECISION = range(6)
 _FIRST_ROUTE = FIRST_DECISION + len(DECISIONS)
 # Then a row for each route and status: a count for each bucket of time, and the nanoseconds.
 _DURATION = len(SECONDS) + 1
@@ -65,6 +65,9 @@ class Metrics:
         counts, start = self.counts, _ROWS[route][status]
         counts[start + bisect_left(_NANOSECONDS, nanoseconds)] += 1
         counts[start + _DURATION] += nanoseconds
+
+    def dropped(self) -> None:
+        self.counts[DROPPED] += 1
 
     def exposition(
         self, model: Model | None, load_error: str | None, drift: dict[str, Any] | None
@@ -112,6 +115,7 @@ def _counters(totals: list[int]) -> Iterator[Metric]:
         (LOAD_FAILURES, "model_load_failures", "Models that failed to load, once for each worker."),
         (LOGGED, "log_writes", "Decisions answered with logged: true."),
         (UNLOGGED, "log_failures", "Decisions answered with logged: false."),
+        (DROPPED, "connections_dropped", "Connections cut off at a limit of time or of room."),
     ):
         yield CounterMetricFamily(f"fraudscore_{name}", meaning, totals[place])
 

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from app.runtime.handover import Handover
 from app.runtime.live import Live
 from app.runtime.metrics import LOAD_FAILURES, SWAPS, Metrics
 from app.runtime.overrides import check_swap, floods, override_notes
@@ -59,12 +60,13 @@ class Watcher:
         return model
 
     def start(self, stop: threading.Event) -> None:
-        model = self.first_model()
+        handover = Handover.read(self._settings.handover)
+        model = self._take_over(handover) if handover else self.first_model()
         which = "the pretrained model" if model.metadata.credit else "the model"
         source = f"the store {self.store.directory}" if self.store else self._file
         logger.info("Serving %s %s from %s", which, model.version, source)
         self._publish(model)
-        self.check()  # Reports a live artifact that `first_model` had to pass over.
+        self.check()  # Loads or reports a live model that is not the one it starts with.
         threading.Thread(target=self._poll, args=[stop], name="watcher", daemon=True).start()
 
     def check(self) -> None:
@@ -89,6 +91,21 @@ class Watcher:
                 self._publish(model)
                 self._metrics.counts[SWAPS] += 1
                 logger.info("Now serving %s", model.version)
+
+    def _take_over(self, handover: Handover) -> Model:
+        self._file = Path(handover.source)
+        self.store = Store(self._file) if handover.is_store else None
+        self._had_pointer, self._served = handover.had_pointer, handover.served
+        return handover.model()
+
+    def _hand_over(self, model: Model, path: Path) -> None:
+        source = self.store.directory if self.store else self._file
+        has_pointer = bool(self.store and (self._had_pointer or self.store.pointer_path.exists()))
+        try:
+            state = (str(source), bool(self.store), has_pointer, self._served)
+            Handover(*state, model.version, model.order, artifact.encode(model)).write(path)
+        except (OSError, FraudscoreError) as error:
+            logger.warning("A new worker may not start with %s: %s", model.version, error)
 
     def _poll(self, stop: threading.Event) -> None:
         while not stop.wait(POLL_SECONDS):
@@ -122,8 +139,10 @@ class Watcher:
         self.load_error = cause
 
     def _publish(self, model: Model) -> None:
-        self.live = Live(model, self._settings)
         self._served.add(model.version)
+        if self._settings.handover:
+            self._hand_over(model, self._settings.handover)
+        self.live = Live(model, self._settings)
         for note in override_notes(model, self._settings):
             logger.warning(note)
 

@@ -7,6 +7,7 @@ application keeps its own.
 import ctypes
 import gc
 import os
+import resource
 import sys
 from contextlib import suppress
 
@@ -14,6 +15,10 @@ from contextlib import suppress
 def before_imports() -> None:
     # More BLAS threads would only compete with the other workers. NumPy reads this on import.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # Each connection takes a file descriptor, and the usual soft limit is 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8192)), hard))
     gc.disable()  # Importing makes many objects and almost no garbage.
 
 

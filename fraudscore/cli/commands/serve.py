@@ -3,11 +3,11 @@
 import os
 import signal
 import sys
-from contextlib import ExitStack
 
 import click
 
 from fraudscore.cli import options
+from fraudscore.errors import FraudscoreError
 
 
 @click.command()
@@ -32,32 +32,39 @@ def serve(**given: object) -> None:
     )
     from tempfile import TemporaryDirectory
 
-    import uvicorn
+    from uvicorn import Config, Server
+    from uvicorn.config import STARTUP_FAILURE
+    from uvicorn.supervisors import Multiprocess
 
     from fraudscore.cli.worker import app
 
     settings = app.state.service.settings
     app.state.service.watcher.first_model(probe=False)  # With nothing to serve, stop here.
-    # uvicorn raises the signal again once it has shut down, and that is no failure.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with ExitStack() as stack:
-        if settings.workers > 1:
-            counts = TemporaryDirectory(prefix="fraudscore-metrics-", dir=settings.metrics_dir)
-            os.environ["FRAUDSCORE_METRICS_DIR"] = stack.enter_context(counts)
-        uvicorn.run(
-            "fraudscore.cli.worker:app.dispatch",
-            loop="fraudscore.cli.worker:Loop",
-            interface="asgi3",
-            host=settings.host,
-            port=settings.port,
-            workers=settings.workers,
-            http="httptools",
-            ws="none",
-            lifespan="on",
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            date_header=False,
-            timeout_keep_alive=75,  # A load balancer, at its usual 60 s, must close first.
-            timeout_graceful_shutdown=20,
-        )
+    config = Config(
+        "fraudscore.cli.worker:app",
+        http="fraudscore.cli.worker:protocol",
+        loop="uvloop",
+        host=settings.host,
+        port=settings.port,
+        workers=settings.workers,
+        ws="none",
+        lifespan="on",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        timeout_graceful_shutdown=20,
+        timeout_worker_healthcheck=30,  # Also a new worker's time to start, under full load.
+    )
+    if settings.workers == 1:
+        # uvicorn raises the signal again once it has shut down, and that is no failure.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: sys.exit(0))
+        Server(config).run()
+        return
+    with TemporaryDirectory(prefix="fraudscore-", dir=settings.metrics_dir) as shared:
+        os.environ.update(FRAUDSCORE_METRICS_DIR=shared, FRAUDSCORE_HANDOVER=f"{shared}/handover")
+        supervisor = Multiprocess(config, [config.bind_socket()])
+        supervisor.run()
+    if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
+        raise FraudscoreError("a worker could not start; its error is above")

@@ -1,34 +1,14 @@
 import re
 import signal
 import socket
-from contextlib import ExitStack, closing
-from http.client import HTTPResponse
-from json import dumps, loads
+from contextlib import ExitStack
+from json import dumps
 
 import pytest
 
 import fraudscore
 from tests.support import FRAUD, GAUSSIAN, same, wait_for
-
-
-def request(body, path="/score", headers=""):
-    head = f"POST {path} HTTP/1.1\r\nHost: x\r\n{headers}Content-Length: {len(body)}\r\n\r\n"
-    return (head + body).encode()
-
-
-def start_request(server, body):
-    """A request whose handler is known to be waiting for the body."""
-    connection = server.connect()
-    connection.sendall(request(body.decode(), headers="Expect: 100-continue\r\n")[: -len(body)])
-    assert b"100 Continue" in connection.recv(100)
-    connection.sendall(body[:9])
-    return connection
-
-
-def response_on(connection):
-    with closing(HTTPResponse(connection)) as response:
-        response.begin()
-        return response.status, loads(response.read())
+from tests.wire import request, response_on, start_request
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -52,7 +32,7 @@ def test_workers_have_one_blas_thread_and_no_delay_on_their_sockets(serve, tmp_p
     (tmp_path / "sitecustomize.py").write_text(
         "import os, socket\n"
         "from threadpoolctl import threadpool_info\n"
-        "from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol as Protocol\n"
+        "from uvicorn.protocols.http.zttp_impl import ZttpProtocol as Protocol\n"
         "made = Protocol.connection_made\n"
         "def report(self, transport):\n"
         "    made(self, transport)\n"

@@ -158,3 +158,11 @@ def test_tritonclient_may_send_one_tensor_for_each_column(server, binary):
         inputs.append(column.set_data_from_numpy(X[:, [j]], binary))
     with triton.InferenceServerClient(f"127.0.0.1:{server.port}") as client:
         assert same(client.infer("fraudscore", inputs).as_numpy("log2_ratio"), MODEL.log2_ratio(X))
+
+
+@pytest.mark.parametrize("algorithm", ["gzip", "deflate"])
+def test_tritonclient_may_compress_its_request(server, algorithm):
+    tensor = triton.InferInput("x", list(X.shape), "FP64").set_data_from_numpy(X)
+    with triton.InferenceServerClient(f"127.0.0.1:{server.port}") as client:
+        result = client.infer("fraudscore", [tensor], request_compression_algorithm=algorithm)
+    assert same(result.as_numpy("log2_ratio"), MODEL.log2_ratio(X))

@@ -1,0 +1,88 @@
+"""A worker's budget of memory for the requests in flight, and each request's claim on it."""
+
+import asyncio
+from dataclasses import dataclass
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.errors import BusyError
+
+LEAST = 2**14  # Any request counts as this many bytes, which bounds their number and so the wait.
+SMALL = 2**16
+PIECE = 2**15  # A connection keeps a buffer as large as the largest piece that it has sent.
+BUSY = "this worker has no room for more requests; try again, or add workers"
+
+
+class Share:
+    """A part of the budget, in bytes."""
+
+    def __init__(self, size: int) -> None:
+        self.size = self.free = size
+
+
+class Budget:
+    """Three shares, so that no kind of load takes the room of single requests."""
+
+    def __init__(self, size: int) -> None:
+        self.large = Share(size // 2)  # Batches and uploads, and their answers.
+        self.buffers = Share(size * 3 // 8)  # Bytes that connections have yet to parse or send.
+        self.small = Share(size // 8)
+
+
+class Claim:
+    """What one request holds of the budget."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self._share = budget, budget.small
+        self._wanted = self._held = 0
+
+    def resize(self, size: int, *, force: bool = False) -> None:
+        """Hold `size` bytes in place of what was held, or else nothing and raise BusyError."""
+        self.release()
+        share = self._budget.small if size <= SMALL else self._budget.large
+        # However large a request is, it fits in a worker that has little else to do.
+        held = min(max(size, LEAST), share.size * 3 // 4)
+        if held > share.free and not force:
+            raise BusyError(BUSY)
+        share.free -= held
+        self._share, self._wanted, self._held = share, size, held
+
+    def add(self, size: int) -> None:
+        self.resize(self._wanted + size)
+
+    def release(self) -> None:
+        self._share.free += self._held
+        self._wanted = self._held = 0
+
+
+@dataclass
+class Claims:
+    """Middleware that gives each request a `Claim`, as `scope["claim"]`, until its answer is sent.
+
+    A large answer is sent in pieces, so it stays on the claim for as long as it stays in memory.
+    """
+
+    app: ASGIApp
+    budget: Budget
+    timeout: float
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        claim = scope["claim"] = Claim(self.budget)
+
+        async def send_in_pieces(message: Message) -> None:
+            if len(body := message.get("body", b"")) <= PIECE:
+                return await send(message)
+            claim.resize(len(body), force=True)
+            try:
+                async with asyncio.timeout(self.timeout):
+                    for start in range(0, len(body), PIECE):
+                        more = start + PIECE < len(body) or message.get("more_body", False)
+                        piece = body[start : start + PIECE]
+                        await send({"type": message["type"], "body": piece, "more_body": more})
+            except TimeoutError:
+                return None  # The server closes a connection whose answer is left unfinished.
+
+        try:
+            await self.app(scope, receive, send_in_pieces)
+        finally:
+            claim.release()

@@ -1,0 +1,83 @@
+"""The protocol of `fraudscore serve`, which answers a plain `POST /score` without ASGI.
+
+A task, a scope and FastAPI's layers cost several times as much as a score. So a small request that
+has arrived whole, with the right key, goes straight to the batcher. uvicorn gets every other one,
+and the next request on the same connection is judged afresh. zttp parses and frames them all.
+"""
+
+import math
+from collections.abc import Callable
+from hmac import compare_digest
+from time import perf_counter_ns
+from typing import Any
+
+from zttp import Data, EndOfMessage, Event, Request
+
+from app.http.budget import LEAST
+from app.http.connection import REFUSAL, Connection, Limits
+from app.http.errors import Reply
+
+ROUTE = "/score"
+_PATH = ROUTE.encode()
+
+
+class Protocol(Connection):
+    """A connection that passes plain scoring requests to `submit`, and writes their replies."""
+
+    def __init__(
+        self,
+        limits: Limits,
+        submit: Callable[[bytes, bytes, Callable[[Reply], None]], None],
+        count: Callable[[str, int, int], None],
+        authorization: bytes | None,
+        **options: Any,
+    ) -> None:
+        super().__init__(limits, **options)
+        self._submit, self._count, self._authorization = submit, count, authorization
+        self._share = limits.budget.small
+
+    def handle_events(self, event: Event) -> None:
+        if type(event) is not Request:
+            return super().handle_events(event)
+        body = b""
+        if self._is_plain(event) and type(data := self.conn.next_event()) is Data:
+            body = data.data
+            if type(self.conn.next_event()) is EndOfMessage:
+                return self._take(event.query, body)
+        super().handle_events(event)
+        if self.cycle:
+            self.cycle.body[:0] = body
+            # An HTTP/1.0 client waits for the close, unless told otherwise, and it is not told.
+            self.cycle.keep_alive &= event.http_version == b"1.1"
+        return None
+
+    def _is_plain(self, request: Request) -> bool:
+        header = request.headers.get  # type: ignore[union-attr]
+        key = self._authorization
+        return (
+            request.path == _PATH
+            and request.method == b"POST"
+            and request.http_version == b"1.1"
+            and request.query.isascii()
+            and not (request.end_stream or request.expect_continue)
+            and 0 < len(length := header(b"content-length", b"")) < 6
+            and int(length) <= LEAST
+            and header(b"content-encoding") is None
+            and (key is None or compare_digest(header(b"authorization", b""), key))
+            and self.deadline == math.inf  # Otherwise the server is shutting down.
+        )
+
+    def _take(self, query: bytes, body: bytes) -> None:
+        self.taken = True
+        self._share.free -= LEAST
+        if self._share.free >= 0:
+            self._submit(query, body, self._answer)
+        else:
+            self.loop.call_soon(self._answer, REFUSAL)
+
+    def _answer(self, reply: Reply) -> None:
+        self._share.free += LEAST
+        self._count(ROUTE, reply[0], perf_counter_ns() - self.since)
+        if not self.transport.is_closing():
+            self.write(reply)
+            self.on_response_complete()

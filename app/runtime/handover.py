@@ -1,0 +1,39 @@
+"""The file in which the workers of one service say what they serve, for a worker that starts later.
+
+It holds the whole model, because by then the files that it came from may be damaged, or may name a
+model that the others have refused.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from fraudscore import artifact
+from fraudscore.files import replacing
+from fraudscore.model import Model
+
+
+class Handover(msgspec.Struct):
+    """What a watcher knows that the model's files do not say."""
+
+    source: str  # The store or the artifact file that is followed.
+    is_store: bool
+    had_pointer: bool
+    served: set[str]
+    version: str  # Encoding an artifact of an older format again would change it.
+    order: tuple[str, ...]
+    artifact: bytes
+
+    @classmethod
+    def read(cls, path: Path | None) -> "Handover | None":
+        if path is None or not path.exists():
+            return None
+        return msgspec.msgpack.decode(path.read_bytes(), type=cls)
+
+    def write(self, path: Path) -> None:
+        with replacing(path) as file:
+            file.write(msgspec.msgpack.encode(self))
+
+    def model(self) -> Model:
+        return replace(artifact.decode(self.artifact), version=self.version, order=self.order)
