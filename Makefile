@@ -21,7 +21,7 @@ lint: .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Rebuild the pretrained artifacts. The old ones go only once both new ones exist.
+# Rebuild the pretrained artifacts. Move those of a release to models/retired/ first.
 models: .venv/.train need-data
 	rm -rf build/models
 	$(BIN)/fraudscore train "$(DATA)" --models build/models --credit "$(CREDIT)"

@@ -17,6 +17,8 @@ SUITES = {
     "detection": "detection:detection",
     "later": "detection:later",
     "mislabelled": "detection:mislabelled",
+    "payments": "payments:payments",
+    "scaling": "payments:scaling",
     "article": "sources:article",
     "paper": "sources:paper",
     "swaps": "endurance:swaps",

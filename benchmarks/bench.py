@@ -13,11 +13,13 @@ from typing import TypeVar
 
 import numpy as np
 
+from fraudscore.inputs import dataset
+from fraudscore.inputs.dataset import Dataset
+from fraudscore.inputs.description import Inputs
 from fraudscore.inputs.names import CARD_FEATURES
 from fraudscore.tables.reader import open_tables
 from tests.support import ROOT
-from training.data import dataset, folds
-from training.data.dataset import Dataset
+from training.data import copies
 
 T = TypeVar("T")
 Table = list[list[str]]
@@ -43,12 +45,14 @@ class Bench:
 
     @cached_property
     def cards(self) -> Dataset:
-        return dataset.read(open_tables([self.source]), CARD_FEATURES, "Class")
+        return dataset.read_labelled(open_tables([self.source]), Inputs.numbers(CARD_FEATURES))
 
     @cached_property
     def distinct(self) -> Dataset:
         """Without repeats of an earlier row's features."""
-        return subset(self.cards, folds.first_copies(self.cards.x) == np.arange(len(self.cards.y)))
+        return subset(
+            self.cards, copies.first_copies(self.cards.values) == np.arange(len(self.cards.y))
+        )
 
     @cached_property
     def csv(self) -> Path:
@@ -84,7 +88,7 @@ def peer(name: str, program: str = "python") -> Path:
 
 
 def subset(data: Dataset, rows: np.ndarray | slice) -> Dataset:
-    return Dataset(data.features, data.x[rows], data.y[rows])
+    return data.take(rows)
 
 
 def alternate(contenders: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, list[T]]:

@@ -49,7 +49,8 @@ def _tenfold(bench: Bench) -> Path:
     with path.open("wb") as file:
         for i in range(10):
             x = (
-                bench.cards.x + np.random.default_rng(i).normal(0, 0.05, bench.cards.x.shape)
+                bench.cards.values
+                + np.random.default_rng(i).normal(0, 0.05, bench.cards.values.shape)
             ).round(15)
             frame.with_columns(pl.DataFrame(x, CARD_FEATURES)).write_csv(
                 file, include_header=i == 0

@@ -11,10 +11,11 @@ from sklearn.model_selection import StratifiedKFold
 
 from benchmarks.bench import Bench, Table, alternate, ratio, seconds, subset
 from benchmarks.peers.tuned_xgboost import tuned
+from fraudscore.inputs.dataset import Dataset
 from fraudscore.model import Model
 from training import pipeline
-from training.data import folds
-from training.data.dataset import Dataset
+from training.data import copies
+from training.data.splits import Split
 from training.ensemble import fitting as ensemble_fit
 from training.ensemble.methods import METHODS
 from training.gaussian import fitting as gaussian_fit
@@ -25,7 +26,9 @@ Scorer = Callable[[np.ndarray], np.ndarray]
 
 def fitted(data: Dataset, **options: object) -> Model:
     """All of `train`, with its own validation inside these rows, less its test on later rows."""
-    return pipeline.fit(data, folds.first_copies(data.x), Options(**options), lambda _: None).model
+    return pipeline.fit(
+        data, copies.first_copies(data.values), Options(**options), lambda _: None
+    ).model
 
 
 def ours(**options: object) -> Callable[[Dataset], Scorer]:
@@ -34,14 +37,14 @@ def ours(**options: object) -> Callable[[Dataset], Scorer]:
 
 def theirs(make: Callable[[], object]) -> Callable[[Dataset], Scorer]:
     def fit(data: Dataset) -> Scorer:
-        model = make().fit(data.x, data.y)
+        model = make().fit(data.values, data.y)
         return lambda x: model.predict_proba(x)[:, 1]
 
     return fit
 
 
 def splits(data: Dataset, count: int = 5) -> list[tuple[Dataset, Dataset]]:
-    parts = StratifiedKFold(count, shuffle=True, random_state=1).split(data.x, data.y)
+    parts = StratifiedKFold(count, shuffle=True, random_state=1).split(data.values, data.y)
     return [(subset(data, train), subset(data, test)) for train, test in parts]
 
 
@@ -51,17 +54,15 @@ def in_time(data: Dataset) -> tuple[Dataset, Dataset]:
 
 
 def areas(score: Scorer, test: Dataset) -> tuple[float, float]:
-    scores = score(test.x)
+    scores = score(test.values)
     return average_precision_score(test.y, scores), roc_auc_score(test.y, scores)
 
 
 def _one_fit(data: Dataset) -> None:
     """The guiding Gaussian, the subsets, the members and their export."""
-    classes = gaussian_fit.FoldedClasses.of(
-        data.x, data.y, np.arange(len(data.y)) % folds.FOLDS
-    ).whole
-    plan = ensemble_fit.Plan.ranked(data.x, data.y, np.ones(len(data.y), bool), classes)
-    ensemble_fit.fit_many(data.x, data.y, [plan], data.features, METHODS["guided"], 0)
+    split = Split(data, np.ones(len(data.y), bool), np.zeros(len(data.y), bool))
+    plan = ensemble_fit.Plan.ranked(split, gaussian_fit.classes_of(split))
+    ensemble_fit.fit_many([plan], METHODS["guided"], 0)
 
 
 def detection(bench: Bench) -> list[Table]:
@@ -104,7 +105,7 @@ def later(bench: Bench) -> list[Table]:
     train, test = in_time(bench.distinct)
     for method in (None, "guided"):
         model = fitted(train, method=method)
-        scores = model.score(test.x)
+        scores = model.score(test.values)
         blocked, flagged = (
             scores.log2_ratio >= t for t in (model.threshold, model.review_threshold)
         )

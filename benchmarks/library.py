@@ -18,7 +18,7 @@ from tests.support import ENSEMBLE, GAUSSIAN, ROOT
 
 
 def library(bench: Bench) -> list[Table]:
-    x, y = bench.cards.x, bench.cards.y
+    x, y = bench.cards.values, bench.cards.y
     booster = tuned().fit(x, y).get_booster()
     booster.set_param({"nthread": 1})
     scorers = {
@@ -76,7 +76,7 @@ def engines(bench: Bench) -> list[Table]:
     """The pretrained trees on each engine that could serve them, each in a new process."""
     from benchmarks.engines import write_onnx
 
-    np.save(WORK / "rows.npy", np.random.default_rng(0).choice(bench.cards.x, 10_000))
+    np.save(WORK / "rows.npy", np.random.default_rng(0).choice(bench.cards.values, 10_000))
     write_onnx()
 
     def measure(engine: str, cache: str) -> list[float]:

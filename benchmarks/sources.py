@@ -1,5 +1,7 @@
 """The published results that the two methods come from, reproduced."""
 
+from dataclasses import replace
+
 import numpy as np
 from joblib import Parallel, delayed
 from scipy.stats import multivariate_normal
@@ -8,9 +10,11 @@ from sklearn.model_selection import train_test_split
 
 from benchmarks.bench import Bench, Table, subset
 from benchmarks.detection import fitted, splits
+from fraudscore.inputs.dataset import Dataset
+from fraudscore.inputs.description import Roles
 from fraudscore.tables.reader import open_tables
-from training.data import columns, dataset
-from training.data.dataset import Dataset
+from training.data import columns
+from training.data.splits import Split
 from training.ensemble import fitting as ensemble_fit
 from training.ensemble import noise_filter
 from training.ensemble.methods import METHODS
@@ -34,11 +38,11 @@ def article(bench: Bench) -> list[Table]:
         )
         train, test = (subset(data, part) for part in rows)
         legitimate, fraud = (
-            multivariate_normal(x.mean(axis=0), np.cov(x.T)).logpdf(test.x)
-            for x in (train.x[~train.y], train.x[train.y])
+            multivariate_normal(x.mean(axis=0), np.cov(x.T)).logpdf(test.values)
+            for x in (train.values[~train.y], train.values[train.y])
         )
         scores, reference = (
-            fitted(train, shrinkage=0.0).log2_ratio(test.x),
+            fitted(train, shrinkage=0.0).log2_ratio(test.values),
             (fraud - legitimate) / np.log(2),
         )
         worst = max(worst, (np.abs(scores - reference) / np.maximum(1, np.abs(reference))).max())
@@ -77,19 +81,19 @@ def article(bench: Bench) -> list[Table]:
 
 
 def _fold(train: Dataset, test: Dataset, method: str) -> list[float]:
-    plain = ensemble_fit.Plan(np.flatnonzero(train.y), np.flatnonzero(~train.y))
-    filtered = plain.without(noise_filter.examine(train.x, train.y, np.ones(len(train.y), bool), 5))
-    ensembles = ensemble_fit.fit_many(
-        train.x, train.y, [plain, filtered], train.features, METHODS[method], 0
-    )
-    return [roc_auc_score(test.y, trees.score(test.x)) for trees in ensembles]
+    split = Split(train, np.ones(len(train.y), bool), np.zeros(len(train.y), bool))
+    plain = ensemble_fit.Plan(split, np.flatnonzero(train.y), np.flatnonzero(~train.y))
+    is_noise = noise_filter.examine(train.values, train.y, 5).is_noise
+    plans = [plain, replace(plain, frauds=plain.frauds[~is_noise])]
+    ensembles = ensemble_fit.fit_many(plans, METHODS[method], 0)
+    return [roc_auc_score(test.y, trees.score(test.values)) for trees in ensembles]
 
 
 def paper(bench: Bench) -> list[Table]:
     table = [["Data", "", *(f"`{method}`" for method in (*PAPERS_METHODS, "guided"))]]
     for name, published in PUBLISHED.items():
         tables = open_tables([bench.uci / f"{name}.csv"])
-        data = dataset.read(tables, columns.choose_features(tables[0], None, [], "Class"), "Class")
+        data, _ = columns.read(tables, columns.Choice(Roles(), ["all"]), print)
         cells = []
         for method in (*PAPERS_METHODS, "guided"):
             results = Parallel(n_jobs=-1)(

@@ -1,6 +1,6 @@
 """The answer to a payment. Its fields are defined here once, for HTTP, files and OpenAPI."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args
 
@@ -8,14 +8,15 @@ import numpy as np
 from msgspec import UNSET, Meta, Struct, UnsetType
 from numpy.typing import NDArray
 
-from fraudscore.arrays import Floats, Ints
+from fraudscore.arrays import Floats, Ints, Seen
 from fraudscore.model import Model
 
 Decision = Literal["allow", "review", "block"]
 Id = str | int | UnsetType
 
 DECISIONS: tuple[Decision, ...] = get_args(Decision)
-CONTRIBUTION_PREFIX = "contribution_"  # In a file, each reason is a column with this prefix.
+# In a file, a reason is a column with the first prefix, and a computed value one with the second.
+CONTRIBUTION_PREFIX, VALUE_PREFIX = "contribution_", "value_of_"
 _NAMES, _LABELS = np.array(DECISIONS, object), np.array([0, 0, 1])
 
 
@@ -24,6 +25,7 @@ class Reason(Struct, gc=False):
 
     feature: str
     contribution: float
+    value: Annotated[float | str | None, Meta(description="For raw payments")] | UnsetType = UNSET
 
 
 class Answer(Struct, gc=False):
@@ -38,6 +40,7 @@ class Answer(Struct, gc=False):
     model_version: str
     gaussian_log2_ratio: Annotated[float, Meta(description="With an ensemble")] | UnsetType = UNSET
     logged: Annotated[bool, Meta(description="True means committed")] | UnsetType = UNSET
+    history: Annotated[bool, Meta(description="False if it was not to be had")] | UnsetType = UNSET
     imputed: Annotated[list[str], Meta(description="The blanks filled")] | UnsetType = UNSET
     base: Annotated[float, Meta(description="With ?explain=true")] | UnsetType = UNSET
     reasons: Annotated[list[Reason], Meta(description="Strongest first")] | UnsetType = UNSET
@@ -56,6 +59,7 @@ class Answers:
 
     model: Model
     values: Floats  # (n, d) as they were sent
+    features: Floats
     threshold: float
     review_threshold: float
     log2_ratio: Floats
@@ -67,6 +71,8 @@ class Answers:
     id: list[Id] | UnsetType = UNSET
     amounts: Sequence[float | None] = ()  # For the log.
     logged: bool | UnsetType = UNSET
+    history: bool | UnsetType = UNSET
+    texts: Mapping[str, Sequence[Any]] | None = None  # The text inputs as they were sent.
 
     @property
     def label(self) -> Ints:
@@ -82,10 +88,10 @@ class Answers:
 
     @property
     def imputed(self) -> list[list[str]] | UnsetType:
-        if not self.model.inputs.may_be_blank:
+        if not self.model.inputs.fillable:
             return UNSET
         filled: list[list[str]] = [[] for _ in range(len(self.values))]
-        for row, column in np.argwhere(np.isnan(self.values)).tolist():
+        for row, column in np.argwhere(self.model.inputs.imputed(self.values)).tolist():
             filled[row].append(self.model.inputs.names[column])
         return filled
 
@@ -94,20 +100,33 @@ class Answers:
         if self.contributions is None:
             return UNSET
         order = np.argsort(-self.contributions, axis=1, kind="stable")
-        names = np.array(self.model.inputs.names, object)[order].tolist()
-        sizes = (-np.sort(-self.contributions)).tolist()
-        return [list(map(Reason, *row)) for row in zip(names, sizes, strict=True)]
+        columns = [
+            np.array(self.model.reason_names, object)[order].tolist(),
+            (-np.sort(-self.contributions)).tolist(),
+        ]
+        if encoder := self.model.encoder:
+            shown = np.array(encoder.shown(self.features, self.texts or {}), object).T
+            columns.append(np.take_along_axis(shown, order, axis=1).tolist())
+        return [list(map(Reason, *row)) for row in zip(*columns, strict=True)]
 
 
 def decide(
-    model: Model, values: Floats, threshold: float, review_threshold: float, *, explain: bool
+    model: Model,
+    values: Floats,
+    threshold: float,
+    review_threshold: float,
+    *,
+    explain: bool,
+    seen: Seen | None = None,
 ) -> Answers:
     """Score (n, d) values and decide on each. Raises RowError."""
-    log2_ratio, probability, gaussian = model.score(values)
+    features = model.features_of(values, seen)
+    log2_ratio, probability, gaussian = model.score(features)
     levels = np.array((min(review_threshold, threshold), threshold))
     answers = Answers(
         model,
         values,
+        features,
         threshold,
         review_threshold,
         log2_ratio,
@@ -116,5 +135,5 @@ def decide(
         levels.searchsorted(log2_ratio, "right"),
     )
     if explain:
-        answers.base, answers.contributions = model.explain(values)
+        answers.base, answers.contributions = model.explain(features)
     return answers

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fraudscore.arrays import Floats
 from fraudscore.drift import Reference
 from fraudscore.errors import ArtifactError
+from fraudscore.inputs.categories import Categories
 from fraudscore.inputs.description import Inputs
 from fraudscore.model import Model
 from fraudscore.records import Metadata
@@ -22,7 +23,7 @@ from fraudscore.scorers.trees import Trees
 
 FORMAT = 2
 MAX_BYTES = 16 * 2**20
-_INTEGER_ARRAYS = {"trees.roots", "trees.feature", "trees.left", "trees.right"}
+_INTEGER_ARRAYS = {"trees.roots", "trees.feature", "trees.left", "trees.right", "categories.starts"}
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -35,9 +36,10 @@ class _Envelope(msgspec.Struct):
 
 def encode(model: Model) -> bytes:
     arrays: Arrays = {}
-    for part in ("gaussian", "trees", "reference"):
+    for part in ("gaussian", "trees", "reference", "categories"):
         if (value := getattr(model, part)) is not None:
             arrays |= {f"{part}.{f.name}": getattr(value, f.name) for f in fields(value)}
+    arrays = {name: array for name, array in arrays.items() if array is not None}
     # Made-up rows: each feature runs through its deciles, out of step with its neighbours.
     deciles = model.reference.edges[:-1]
     arrays["probe.rows"] = np.array([np.roll(row, i * i) for i, row in enumerate(deciles)]).T
@@ -100,15 +102,22 @@ def _unpack(data: bytes) -> tuple[_Envelope, Arrays]:
 
 def _assemble(envelope: _Envelope, arrays: Arrays) -> Model:
     def part(name: str, kind: Any) -> Any:
-        return kind(**{f.name: arrays[f"{name}.{f.name}"] for f in fields(kind)})
+        own = {key.partition(".")[2]: a for key, a in arrays.items() if key.startswith(f"{name}.")}
+        return kind(**own) if own or kind in (Gaussian, Reference) else None
 
     metadata = _metadata(envelope)
-    trees = part("trees", Trees) if "trees.roots" in arrays else None
-    model = Model(metadata, part("gaussian", Gaussian), trees, part("reference", Reference))
-    d, rows = len(model.columns), arrays["probe.rows"]
+    trees, categories = part("trees", Trees), part("categories", Categories)
+    model = Model(
+        metadata, part("gaussian", Gaussian), trees, part("reference", Reference), categories
+    )
+    d, rows, inputs = len(model.feature_names), arrays["probe.rows"], metadata.inputs
+    count = len(inputs.of_kind("category"))
     if not (
         all(a.dtype == _dtype(name) and np.isfinite(a).all() for name, a in arrays.items())
-        and all(p.is_sound(d) for p in (model.gaussian, model.reference, trees) if p is not None)
+        and model.gaussian.is_sound(d)
+        and model.reference.is_sound(d, len(inputs.names))
+        and (trees.is_sound(d) if trees else not inputs.roles.keys)
+        and (categories.is_sound(count) if categories else count == 0)
         and envelope.version.startswith(f"{model.kind}-")
         and rows.shape[1:] == (d,)
         and arrays["probe.scores"].shape == (2 if trees is None else 3, len(rows))

@@ -1,6 +1,7 @@
 """Reference histograms, and how far new rows have moved from them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,43 +10,62 @@ from fraudscore.arrays import Floats, Ints
 
 EDGES = 9
 BINS = 2 * EDGES + 1
+ROWS = 2000  # Drift is measured on this many consecutive payments.
 MIN_ROWS = 500  # Chance alone gives an index near 9 / rows.
 ALERT = 0.25  # The customary level for a major shift. A normal column moved by 1 SD gives 0.9.
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """One histogram for each feature, then one for the score.
+    """One histogram for each feature, then one for the score, with the index that is drift.
 
     The edges are the deciles. A value equal to an edge has a bin of its own, so that a column of
-    a few repeated values is not one bin.
+    a few repeated values is not one bin. An artifact of format 1 has no levels and no blanks.
     """
 
     edges: Floats  # (d + 1, EDGES)
     shares: Floats  # (d + 1, BINS)
+    levels: Floats | None = None  # (d + 1,)
+    blanks: Floats | None = None  # (inputs,) the share of each input's values that were blank
 
     @classmethod
-    def of(cls, columns: Floats) -> Self:
-        """From (n, d + 1) rows that are mixed as real traffic is."""
+    def of(cls, columns: Floats, values: Floats, windows: Iterable[Floats]) -> Self:
+        """From (n, d + 1) rows that are mixed as real traffic is, and their inputs' values.
+
+        Real traffic moves with the hour and the season, so a column's level is twice the index
+        that nine in ten of the training data's own `windows` stay under.
+        """
         ordered = _ordered(columns)
         edges = np.quantile(ordered, np.arange(1, EDGES + 1) / (EDGES + 1), axis=1).T
-        return cls(edges, _shares(edges, ordered))
+        reference = cls(edges, _shares(edges, ordered), None, np.isnan(values).mean(axis=0))
+        indices = [reference.drift(window) for window in windows] or [np.zeros(len(edges))]
+        return replace(reference, levels=np.maximum(ALERT, 2 * np.quantile(indices, 0.9, axis=0)))
 
     def drift(self, columns: Floats) -> Floats:
         """The population stability index of each of the (n, d + 1) columns."""
-        floor = 0.001  # An empty bin would make the index infinite.
-        now, then = _shares(self.edges, _ordered(columns)) + floor, self.shares + floor
-        index: Floats = ((now - then) * np.log(now / then)).sum(axis=1)
-        return index
+        return _index(_shares(self.edges, _ordered(columns)), self.shares)
 
-    def is_sound(self, d: int) -> bool:
-        shapes = (self.edges.shape, self.shares.shape)
-        return shapes == ((d + 1, EDGES), (d + 1, BINS)) and bool((self.shares >= 0).all())
+    def blank_drift(self, values: Floats) -> Floats:
+        """The same for whether each input is blank, which filling would otherwise hide."""
+        now = np.isnan(values).mean(axis=0)
+        then = np.minimum(now, 0.5) if self.blanks is None else self.blanks
+        return _index(*(np.column_stack([share, 1 - share]) for share in (now, then)))
+
+    def is_sound(self, d: int, inputs: int) -> bool:
+        return (
+            (self.edges.shape, self.shares.shape) == ((d + 1, EDGES), (d + 1, BINS))
+            and bool((self.shares >= 0).all())
+            and (self.levels is None or self.levels.shape == (d + 1,))
+            and (self.blanks is None or self.blanks.shape == (inputs,))
+        )
 
 
-def level_counts(ordered: Floats, edges: Floats) -> Ints:
+def level_counts(ordered: Floats, edges: Floats, slack: Floats | float = 0.0) -> Ints:
     """How many of the ascending values lie below the first edge, on it, before the next..."""
-    cuts = [ordered.searchsorted(edges, "left"), ordered.searchsorted(edges, "right")]
+    cuts = [
+        ordered.searchsorted(edges - slack, "left"),
+        ordered.searchsorted(edges + slack, "right"),
+    ]
     counts: Ints = np.diff(np.sort(np.concatenate([[0], *cuts, [len(ordered)]])))
     return counts
 
@@ -55,5 +75,14 @@ def _ordered(columns: Floats) -> Floats:
 
 
 def _shares(edges: Floats, ordered: Floats) -> Floats:
-    shares: Floats = np.array(list(map(level_counts, ordered, edges))) / ordered.shape[1]
+    # A value that was sent as FP32 is still on its edge, and so is the score that follows from it.
+    slack = np.abs(edges) * 2.0**-23
+    slack[-1] = np.maximum(np.abs(edges[-1]), 1) * 1e-5
+    shares: Floats = np.array(list(map(level_counts, ordered, edges, slack))) / ordered.shape[1]
     return shares
+
+
+def _index(now: Floats, then: Floats) -> Floats:
+    now, then = now + 0.001, then + 0.001  # An empty bin would make the index infinite.
+    index: Floats = ((now - then) * np.log(now / then)).sum(axis=1)
+    return index

@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
-from fraudscore.arrays import Floats
+from fraudscore.arrays import Floats, Seen
 from fraudscore.drift import Reference
 from fraudscore.errors import FraudscoreError, RowError
+from fraudscore.inputs.categories import Categories
 from fraudscore.inputs.description import Inputs
+from fraudscore.inputs.features import Encoder
 from fraudscore.records import Description, InputDescription, Kind, Metadata
 from fraudscore.scorers.gaussian import Gaussian
 from fraudscore.scorers.trees import Trees
@@ -34,6 +37,7 @@ class Model:
     gaussian: Gaussian
     trees: Trees | None
     reference: Reference
+    categories: Categories | None = None
     version: str = ""  # Given by the artifact.
     order: tuple[str, ...] = ()  # Given by a store whose clients send their columns another way.
 
@@ -47,6 +51,19 @@ class Model:
     @property
     def inputs(self) -> Inputs:
         return self.metadata.inputs
+
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        """What computes the features of raw payments. Plain numbers are their own features."""
+        return Encoder(self.inputs, self.categories) if self.inputs.is_raw else None
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.encoder.names if self.encoder else self.inputs.names
+
+    @property
+    def reason_names(self) -> tuple[str, ...]:
+        return self.encoder.reasons if self.encoder else self.inputs.names
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -76,11 +93,17 @@ class Model:
             self.review_threshold,
             self.metadata.method,
             msgspec.structs.replace(self.metadata.validation, curve=()),
-            accepts_blanks=bool(self.inputs.may_be_blank),
+            accepts_blanks=bool(self.inputs.fillable),
             derived_from=self.metadata.derived_from,
             pretrained=self.metadata.credit is not None,
             credit=self.metadata.credit,
         )
+
+    def taking(self, columns: tuple[str, ...]) -> Self:
+        """The model as it reads a tensor of these columns, if they include all its inputs."""
+        if self.inputs.lacking_in(columns):
+            return self
+        return replace(self, order=() if columns == self.inputs.names else columns)
 
     def with_thresholds(self, block: float | None, review: float | None) -> Self:
         if block is None and review is None:
@@ -107,38 +130,49 @@ class Model:
         """log2 p(x | fraud) - log2 p(x | legitimate), one value a row.
 
         `rows` is an (n, d) array in the order of `features`, one such row, or a pandas or polars
-        frame, whose columns are matched by name. NaN is a blank.
+        frame, whose columns are matched by name. NaN is a blank. Raw payments come as a frame,
+        and a model with a history replays them in time order.
         """
-        return self.log2_ratios(self.metadata.inputs.read(rows, self.columns))
+        if self.encoder is None:
+            return self.score_in_slices(self.metadata.inputs.read(rows, self.columns))
+        from fraudscore.inputs.dataset import of_frame  # It needs polars.
+
+        data = of_frame(self.inputs, rows)
+        return self.score_in_slices(data.values, data.history())
 
     @np.errstate(all="ignore")
-    def log2_ratios(self, values: Floats) -> Floats:
-        """The same for any number of (n, d) values of `inputs`, in constant memory."""
+    def score_in_slices(self, values: Floats, seen: Seen | None = None) -> Floats:
+        """The log2 ratios of any number of rows of values, in constant memory."""
         log2_ratio = np.empty(len(values))
         for start in range(0, len(values), SLICE):
+            rows = slice(start, start + SLICE)
             try:
-                log2_ratio[start : start + SLICE] = self._ratios(values[start : start + SLICE])[0]
+                x = self.features_of(values[rows], None if seen is None else seen[rows])
+                log2_ratio[rows] = self._ratios(x)[0]
             except RowError as error:
                 raise error.after(start) from None
         return log2_ratio
 
+    def features_of(self, values: Floats, seen: Seen | None = None) -> Floats:
+        """What the scorers read, from the (n, d) values of `inputs` and each row's history."""
+        encoder = self.encoder
+        return encoder.features(values, seen) if encoder else self.metadata.inputs.filled(values)
+
     @np.errstate(all="ignore")
-    def score(self, values: Floats) -> Scores:
-        """Score the (n, d) values of `inputs`. Each result is finite, or RowError says why not."""
-        log2_ratio, gaussian = self._ratios(values)
+    def score(self, x: Floats) -> Scores:
+        """Score rows of features. Each result is finite, or RowError says why not."""
+        log2_ratio, gaussian = self._ratios(x)
         return Scores(log2_ratio, self.metadata.calibration.probability(log2_ratio), gaussian)
 
     @np.errstate(all="ignore")
-    def explain(self, values: Floats) -> tuple[float, Floats]:
-        """For values that `score` accepts, a base and (n, d) contributions that add up to it."""
-        x = self.metadata.inputs.features(values)
+    def explain(self, x: Floats) -> tuple[float, Floats]:
+        """For rows that `score` accepts, a base and each reason's contribution to the score."""
         base, contributions = (self.trees or self.gaussian).explain(x)
         self._check(x, contributions.sum(axis=1))
-        return base, contributions
+        return base, self.encoder.by_reason(contributions) if self.encoder else contributions
 
-    def _ratios(self, values: Floats) -> tuple[Floats, Floats | None]:
-        x = self.metadata.inputs.features(values)
-        gaussian = self.gaussian.score(x)
+    def _ratios(self, x: Floats) -> tuple[Floats, Floats | None]:
+        gaussian = self.gaussian.score(self.encoder.for_gaussian(x) if self.encoder else x)
         self._check(x, gaussian)  # A value that is not finite makes its row's score so too.
         return (gaussian, None) if self.trees is None else (self.trees.score(x), gaussian)
 
@@ -151,4 +185,4 @@ class Model:
             feature, problem = self.gaussian.suspect(x[row]), "is so large that the score overflows"
         else:
             feature, problem = int(np.isfinite(x[row]).argmin()), "must be a finite number"
-        raise RowError(row, self.inputs.names[feature], problem)
+        raise RowError(row, self.feature_names[feature], problem)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
+from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.description import Inputs
 from fraudscore.scorers.calibration import Calibration
 
@@ -12,7 +13,7 @@ Kind = Literal["gaussian", "ensemble"]
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
-    """An immutable record whose JSON leaves out the fields that are at their defaults."""
+    """The base of every record: it is immutable, and its JSON leaves out default values."""
 
 
 class OperatingPoint(Record, frozen=True):
@@ -30,6 +31,7 @@ class OperatingPoint(Record, frozen=True):
     amount_caught: float | None = None
     amount_missed: float | None = None
     amount_false_alarms: float | None = None
+    cost: float | None = None
 
 
 class Areas(Record, frozen=True):
@@ -59,6 +61,7 @@ class Validation(Record, frozen=True):
     later_skipped: str | None = None
     # (threshold, false-positive rate, recall) at many thresholds, whichever ones are in force.
     curve: tuple[tuple[float, float, float], ...] = ()
+    forward_from: str | None = None  # With --time: `out_of_fold` is of the rows from then on.
 
     def points(self) -> set[tuple[float, float, float]]:
         """The curve, with the points of the model's own thresholds."""
@@ -66,9 +69,11 @@ class Validation(Record, frozen=True):
         return {*self.curve, *((p.threshold, p.false_positive_rate, p.recall) for p in own)}
 
     def without_thresholds(self) -> Self:
-        later = self.later and replace(self.later, thresholds=None)
+        later, alone = (f and replace(f, thresholds=None) for f in (self.later, self.gaussian))
         out_of_fold, curve = replace(self.out_of_fold, thresholds=None), sorted(self.points())
-        return replace(self, out_of_fold=out_of_fold, later=later, curve=tuple(curve))
+        return replace(
+            self, out_of_fold=out_of_fold, later=later, curve=tuple(curve), gaussian=alone
+        )
 
 
 class FilterReport(Record, frozen=True):
@@ -84,6 +89,21 @@ class FilterReport(Record, frozen=True):
     unfiltered: Areas | None = field(default=None, name="without")
 
 
+class Costs(Record, frozen=True):
+    """What each kind of mistake costs: a fee, and a share of the payment's amount."""
+
+    missed: tuple[float, float]
+    decline: tuple[float, float]
+
+    @classmethod
+    def given(
+        cls, missed: tuple[float, float] | None, decline: tuple[float, float] | None
+    ) -> Self | None:
+        if bool(missed) != bool(decline):
+            raise FraudscoreError("give both --missed-cost and --decline-cost")
+        return missed and decline and cls(missed, decline)
+
+
 class Method(Record, frozen=True):
     """How a model was fitted."""
 
@@ -93,6 +113,7 @@ class Method(Record, frozen=True):
     review_fpr: float
     seed: int
     filter: FilterReport | None = None
+    costs: Costs | None = None  # Where they, and not `block_fpr`, set the block threshold.
 
 
 class Metadata(Record, frozen=True):
@@ -106,6 +127,7 @@ class Metadata(Record, frozen=True):
     validation: Validation
     credit: str | None = None  # Set on the pretrained models alone: the source of their data.
     derived_from: str | None = None
+    fingerprints: tuple[int, ...] = ()  # Short hashes, by which `evaluate` knows training rows.
 
 
 class InputDescription(Record, frozen=True):

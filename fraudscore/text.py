@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 
 import msgspec
+from msgspec.structs import astuple
 
 from fraudscore.inputs.names import listing
 from fraudscore.records import Areas, Description, FilterReport, OperatingPoint
 from fraudscore.store.listing import DamagedEntry, Entry, Overview
 
 RECENT_EVENTS = 10
+POOR_RECALL = 0.1
 
 Grid = list[list[str]]  # Rows of cells, of which the first is the heading.
 Block = str | Grid
@@ -39,7 +41,7 @@ def model_summary(model: Description) -> list[Block]:
     method, validation, width = model.method, model.validation, len(model.inputs)
     source = "as given" if validation.fraud_rate_given else "the data's own; see --fraud-rate"
     facts = [
-        f"{model.version}: {method.name}, {width} feature{'s' * (width > 1)}, "
+        f"{model.version}: {method.name}, {width} input{'s' * (width > 1)}, "
         f"shrinkage {method.shrinkage:g}",
         f"Blocks at {model.threshold:.6g}, reviews at {model.review_threshold:.6g}",
         f"Assumed fraud rate: {percent(validation.fraud_rate, 3)} ({source})",
@@ -48,10 +50,24 @@ def model_summary(model: Description) -> list[Block]:
         facts.append(f"Derived from {model.derived_from} with new thresholds")
     if method.filter:
         facts += _filter_facts(method.filter)
+    if method.costs:
+        missed, decline = (f"{fee:g}+{share * 100:g}%" for fee, share in astuple(method.costs))
+        facts.append(f"Costs: {missed} for a missed fraud, {decline} for a wrong decline")
     blocks: list[Block] = ["\n".join(facts)]
+    blocked = (validation.out_of_fold.thresholds or {}).get("block")
+    if model.kind == "gaussian" and blocked and blocked.recall < POOR_RECALL:
+        caught = (
+            f"This Gaussian blocked only {percent(blocked.recall)} of the frauds in validation."
+        )
+        blocks.insert(0, f"{caught} Train with --ensemble.")
+    basis = (
+        f"Forward in time, from {validation.forward_from}"
+        if validation.forward_from
+        else "Out of fold"
+    )
     for figures, title in (
-        (validation.out_of_fold, "Out of fold"),
-        (validation.gaussian, "The Gaussian alone, out of fold"),
+        (validation.out_of_fold, basis),
+        (validation.gaussian, "The Gaussian alone, on the same rows"),
         (validation.later, "Fitted on the first 70%, tested on the rest"),
     ):
         if figures:
@@ -69,37 +85,57 @@ def model_summary(model: Description) -> list[Block]:
 def entry_summary(entry: Entry) -> list[Block]:
     features = f"Features: {listing((column.name for column in entry.inputs), 100)}"
     state = "It is live." if entry.live else "It is not live."
-    return [*model_summary(entry), f"{features}\n{state}{kept_order(entry)}"]
+    return [*model_summary(entry), f"{features}\n{state}{tensor_note(entry)}"]
 
 
 def receipt(entry: Entry) -> str:
     state = "is live" if entry.live else "is in the store, and waits for promotion"
     thresholds = f"It blocks at {entry.threshold:g} and reviews at {entry.review_threshold:g}."
-    return f"{entry.version} {state}. {thresholds}{kept_order(entry)}"
+    return f"{entry.version} {state}. {thresholds}{tensor_note(entry)}"
 
 
-def kept_order(entry: Entry) -> str:
+def tensor_note(entry: Entry) -> str:
+    if entry.columns_changed:
+        return f"\nFrom now on a V2 tensor must have these columns: {listing(entry.features, 100)}."
     if entry.features == [column.name for column in entry.inputs]:
         return ""
     return f"\nA V2 tensor keeps the columns that it had: {listing(entry.features, 100)}."
 
 
 def store_summary(overview: Overview) -> list[Block]:
-    grid = [["version", "", "method", "block", "review", "avg precision", "ROC AUC", "origin"]]
+    grid = [
+        [
+            "version",
+            "",
+            "method",
+            "block",
+            "review",
+            "avg precision",
+            "ROC AUC",
+            "at fraud rate",
+            "tested",
+            "origin",
+        ]
+    ]
     faults = [overview.error]
     for entry in overview.versions:
         row = [entry.version, "live" if entry.live else ""]
         if isinstance(entry, DamagedEntry):
-            grid.append([*row, "damaged", *[""] * 5])
+            grid.append([*row, "damaged", *[""] * 7])
             faults.append(entry.error)
             continue
         figures = entry.validation.out_of_fold
         row += [entry.method.name, f"{entry.threshold:.2f}", f"{entry.review_threshold:.2f}"]
         row += [f"{figures.average_precision:.3f}", f"{figures.roc_auc:.3f}"]
+        basis = "forward" if entry.validation.forward_from else "out of fold"
+        row += [percent(entry.validation.fraud_rate, 3), f"{figures.rows:,} rows, {basis}"]
         grid.append([*row, entry.derived_from or ("pretrained" if entry.pretrained else "")])
     events = [[e.time or "at the start", e.action, e.version] for e in overview.history]
     heading = f"last {RECENT_EVENTS} (--json has all)" if events[RECENT_EVENTS:] else "history"
-    return [grid, [[heading, "", ""], *events[-RECENT_EVENTS:]], *filter(None, faults)]
+    caution = (
+        "Figures from different rows or fraud rates cannot be compared: use `evaluate --against`."
+    )
+    return [grid, caution, [[heading, "", ""], *events[-RECENT_EVENTS:]], *filter(None, faults)]
 
 
 def _filter_facts(report: FilterReport) -> list[str]:

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -15,8 +16,9 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from fraudscore import artifact
+from fraudscore.inputs.dataset import Dataset
+from fraudscore.inputs.description import Inputs
 from training import pipeline
-from training.data.dataset import Dataset
 from training.options import Options
 
 ROOT = Path(__file__).parent.parent
@@ -35,6 +37,10 @@ def environment(**settings):
     return clean | {f"FRAUDSCORE_{name.upper()}": str(value) for name, value in settings.items()}
 
 
+def table(names, x, y):
+    return Dataset(Inputs.numbers(names), x, y)
+
+
 def made_up(rows=2000, frauds=100, d=4, seed=0):
     """Two normal classes, in random order. The columns are named a, b, c..."""
     random = np.random.default_rng(seed)
@@ -42,21 +48,23 @@ def made_up(rows=2000, frauds=100, d=4, seed=0):
     x = random.normal(size=(rows, d))
     x[y] = x[y] * 1.5 + 2
     x += 0.3 * np.roll(x, 1, axis=1)
-    return Dataset(tuple(chr(97 + j) if d < 27 else f"f{j}" for j in range(d)), x, y)
+    return table(tuple(chr(97 + j) if d < 27 else f"f{j}" for j in range(d)), x, y)
 
 
 def as_frame(data):
-    return pl.DataFrame(data.x, list(data.features)).with_columns(Class=data.y.astype(int))
+    return pl.DataFrame(data.values, list(data.inputs.names)).with_columns(Class=data.y.astype(int))
 
 
-def trained(data, **options):
+def trained(data, fill_blanks=False, **options):
+    if fill_blanks:
+        data = replace(data, inputs=Inputs.numbers(data.inputs.names, data.values[0]))
     return artifact.decode(artifact.encode(pipeline.train(data, Options(**options)).model))
 
 
 def sample():
     frame = pl.read_csv(SAMPLE)
     features = tuple(f"V{i}" for i in range(1, 29))
-    return Dataset(
+    return table(
         features, frame.select(features).to_numpy(order="c"), frame["Class"].to_numpy() == 1
     )
 

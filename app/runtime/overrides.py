@@ -1,4 +1,4 @@
-"""A server's own thresholds, which outlast swaps although each model has a scale of its own."""
+"""Refusing a swap that a server's own thresholds do not suit."""
 
 from app.settings import Settings
 from fraudscore.errors import RefusedError
@@ -40,8 +40,11 @@ def check_swap(live: Model, model: Model, settings: Settings) -> None:
 
 
 def floods(model: Model, settings: Settings) -> bool:
-    """Whether one of the server's thresholds would flag most payments."""
-    return any(_flagged(model, value)[0] >= 0.5 for value in settings.overrides.values())
+    """Whether one of the server's thresholds would flag most payments, or almost no fraud."""
+    return any(
+        _flagged(model, value)[0] >= 0.5 or _caught(model, value)[1] <= 0.05
+        for value in settings.overrides.values()
+    )
 
 
 def _flagged(model: Model, threshold: float) -> tuple[float, float]:

@@ -62,14 +62,19 @@ async function change(path, question) {
   await refresh();
 }
 
+function basis({ out_of_fold: { rows }, forward_from: forward }) {
+  return `${rows.toLocaleString()} rows, ${forward ? "forward" : "out of fold"}`;
+}
+
 async function showStore() {
   const { versions, history } = await call("models");
-  table($("versions"), ["Version", "Blocks at", "Avg precision", "ROC AUC", ""], versions.map((entry) => {
+  table($("versions"), ["Version", "Blocks at", "Avg precision", "ROC AUC", "At fraud rate", "Tested on", ""], versions.map((entry) => {
     const figures = entry.validation?.out_of_fold;
     let state = button("Promote", () => change(`models/${entry.version}/promote`, `Make ${entry.version} live?`));
     if (entry.live) state = tag("live");
     if (entry.error) state = tag("damaged", "block");
-    return [entry.version, fixed(entry.threshold), fixed(figures?.average_precision, 3), fixed(figures?.roc_auc, 3), state];
+    return [entry.version, fixed(entry.threshold), fixed(figures?.average_precision, 3), fixed(figures?.roc_auc, 3),
+      ...(figures ? [percent(entry.validation.fraud_rate, 3), basis(entry.validation)] : ["", ""]), state];
   }));
   table($("history"), ["Version", "Change", "When"],
     history.reverse().map((event) => [event.version, event.action, moment(event.time)]));

@@ -10,5 +10,6 @@ from pathlib import Path
 from types import ModuleType
 
 for _name in ("app", "training"):
-    _package = sys.modules.setdefault(_name, ModuleType(_name))
-    _package.__path__ = [str(Path(__file__).parents[2] / _name)]
+    if _name not in sys.modules or getattr(sys.modules[_name], "__file__", None):  # Ours has none.
+        sys.modules[_name] = ModuleType(_name)
+    sys.modules[_name].__path__ = [str(Path(__file__).parents[2] / _name)]

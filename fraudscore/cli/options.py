@@ -39,6 +39,15 @@ class Value(click.ParamType[Any]):
         raise click.BadParameter(f"expected {self._expected}, found {value!r}")
 
 
+def _cost(text: str) -> tuple[float, float]:
+    terms = [term.strip() for term in text.split("+")]
+    fee = sum(float(term) for term in terms if not term.endswith("%"))
+    share = sum(float(term[:-1]) / 100 for term in terms if term.endswith("%"))
+    if not (0 <= fee < math.inf and 0 <= share < math.inf):
+        raise ValueError
+    return fee, share
+
+
 TEXT = Value("text", "a value", str, bool)
 FINITE = Value("x", "a finite number", float, math.isfinite)
 SHARE = Value("rate", "a share between 0 and 1, such as 0.001", float, lambda v: 1e-12 <= v < 1)
@@ -47,6 +56,7 @@ KNN = Value("k", "auto, off, or a whole number from 1", int, lambda v: v >= 1, "
 DAYS = Value("days", "a number of days, 0 or more", float, lambda v: 0 <= v < math.inf)
 TIME = Value("time", "a time such as 2027-01-31 or 2027-01-31T12:00Z", datetime.fromisoformat, bool)
 NAMES = Value("a,b", "names with commas between", lambda v: [*map(str.strip, v.split(","))], all)
+COST = Value("fee+share%", "a fee, a share of the amount, or both, as in 15+100%", _cost, any)
 PATH = click.Path(path_type=Path, readable=False)
 DATABASE_URL = "sqlite:///PATH or postgresql://..."
 
@@ -62,6 +72,11 @@ fraud_value = click.option(
 )
 fraud_rate = click.option(
     "--fraud-rate", type=SHARE, help="The real share, if DATA is down-sampled."
+)
+missed_cost = click.option("--missed-cost", type=COST, help="What a missed fraud costs: 15+100%.")
+decline_cost = click.option("--decline-cost", type=COST, help="What a wrong decline costs: 5+10%.")
+since = click.option(
+    "--since", type=TIME, help="Keep the rows from then on. Earlier ones fill the history."
 )
 report = click.option("--report", type=PATH, help="Also write an HTML page with plots.")
 out = click.option("--out", type=PATH, help="A .csv, .tsv or .parquet file (standard output).")

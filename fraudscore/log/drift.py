@@ -28,7 +28,7 @@ def measure_drift(database: Database, window: Window) -> dict[str, Any]:
     values = np.frombuffer(b"".join(row.features for row in rows), "<f8").reshape(len(rows), -1)
     reference = drift.Reference(np.array(model.edges), np.array(model.shares))
     *indices, score = reference.drift(
-        np.column_stack([inputs.features(values), [row.log2_ratio for row in rows]])
+        np.column_stack([inputs.filled(values), [row.log2_ratio for row in rows]])
     ).tolist()
     features = dict(zip(inputs.names, indices, strict=True))
     drifted = sorted(

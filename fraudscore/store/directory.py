@@ -47,8 +47,10 @@ class Directory:
             raise UnknownVersionError(
                 f"{listing([version])} is not a version; one looks like gaussian-3fa94c1b07de"
             )
-        own, shipped = (self.directory / (version + end) for end in (SUFFIX, SHIPPED_SUFFIX))
-        return shipped if shipped.exists() and not own.exists() else own
+        # A pretrained model of an earlier release is kept in retired/, for pointers that name it.
+        names = version + SUFFIX, version + SHIPPED_SUFFIX, f"retired/{version}{SHIPPED_SUFFIX}"
+        paths = [self.directory / name for name in names]
+        return next(filter(Path.exists, paths), paths[0])
 
     def is_shipped(self, version: str) -> bool:
         return self.path(version).name.endswith(SHIPPED_SUFFIX)

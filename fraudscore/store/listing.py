@@ -12,14 +12,15 @@ from fraudscore.store.pointer import Event
 
 
 class Entry(Description, frozen=True):
-    """A version that loads."""
+    """One version of a store, as a listing or the receipt for a change describes it."""
 
     live: bool
+    columns_changed: bool = False  # By this change: a V2 tensor no longer means what it did.
     notes: list[str] | None = None  # After a change over HTTP: the settings that override it.
 
     @classmethod
-    def of(cls, model: Model, *, live: bool) -> Self:
-        return cls(**asdict(model.describe()), live=live)
+    def of(cls, model: Model, *, live: bool, columns_changed: bool = False) -> Self:
+        return cls(**asdict(model.describe()), live=live, columns_changed=columns_changed)
 
 
 class DamagedEntry(Record, frozen=True):

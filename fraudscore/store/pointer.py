@@ -43,7 +43,9 @@ class Pointer(msgspec.Struct, frozen=True):
         try:
             stored = msgspec.json.decode(data, type=dict)
             if stored.get("format") == 1 and stored.get("features"):
-                stored["inputs"] = Inputs.numbers(msgspec.convert(stored["features"], list[str]))
+                # It does not say whether blanks were accepted, so they may have been.
+                names = msgspec.convert(stored["features"], list[str])
+                stored["inputs"] = Inputs.numbers(names, [0.0] * len(names))
             is_known = 1 <= (found := msgspec.convert(stored.get("format"), int)) <= FORMAT
             pointer = msgspec.convert(stored, cls) if is_known else None
         except (ValueError, RecursionError) as error:
@@ -61,6 +63,12 @@ class Pointer(msgspec.Struct, frozen=True):
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         event = Event(model.version, action, now, model.order)
         return Pointer(FORMAT, model.version, (*self.history, event), model.inputs)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns of the tensor that clients send now, where the pointer knows them."""
+        order = self.history[-1].order if self.history else ()
+        return order or (self.inputs.names if self.inputs else ())
 
     def trail(self) -> list[Event]:
         """The event that made the live version live, then each that a rollback would return to."""

@@ -8,9 +8,12 @@ store keeps the order in which clients send the columns of a tensor.
 from contextlib import suppress
 from dataclasses import replace
 
+import msgspec
+
 from fraudscore import artifact
 from fraudscore.errors import ArtifactError, FraudscoreError, RefusedError, UnknownVersionError
 from fraudscore.inputs.description import Inputs
+from fraudscore.inputs.names import fold
 from fraudscore.model import Model
 from fraudscore.store.directory import Directory
 from fraudscore.store.listing import DamagedEntry, Entry, Overview
@@ -57,12 +60,12 @@ class Store(Directory):
         A pretrained model never stands in for one that may be the user's own: it would answer
         with scores that mean nothing for their data.
         """
-        passed_own = False
-        for event in self.pointer().trail():
+        passed_own, pointer = False, self.pointer()
+        for event in pointer.trail():
             with suppress(ArtifactError, UnknownVersionError):
                 model = self.as_of(event, probe=probe)
                 if not (passed_own and model.metadata.credit):
-                    return model
+                    return model.taking(pointer.columns)
             passed_own |= not self.is_shipped(event.version)
         return self.as_of(self.live_event())  # It raises the cause.
 
@@ -73,7 +76,8 @@ class Store(Directory):
         except RefusedError as damage:
             pointer, error = Pointer.starting_with(None), str(damage)
         entries: list[Entry | DamagedEntry] = []
-        for version in self.versions():
+        retired = (e.version for e in pointer.history if self.is_shipped(e.version))
+        for version in sorted({*self.versions(), *retired}):
             try:
                 entries.append(_entry(pointer, self.load(version, probe=False)))
             except FraudscoreError as damage:
@@ -107,16 +111,18 @@ class Store(Directory):
             if pointer.live == version:
                 return _entry(pointer, model)
             if pointer.live and (live := self._live_inputs(pointer, force=force)):
+                pointer = msgspec.structs.replace(pointer, inputs=live)
+                # Even under force, a tensor keeps its meaning whenever it holds every input.
+                model = model.taking(pointer.columns)
                 if not force and (obstacle := model.inputs.obstacle_after(live)):
+                    v2 = ", and a V2 tensor would have other columns" * (
+                        model.columns != pointer.columns
+                    )
                     raise RefusedError(
-                        f"{version} {obstacle}. Requests that work now would get a 422; once "
+                        f"{version} {obstacle}. Requests that work now would fail{v2}; once "
                         f"clients are ready, run `fraudscore models promote {version} --force` "
                         "(HTTP: ?force=true)"
                     )
-                # Even under force, a tensor keeps its meaning whenever it holds every input.
-                order = pointer.history[-1].order or live.names
-                if order != model.columns and not model.inputs.lacking_in(order):
-                    model = replace(model, order=order)
             return self._move(pointer, "promote", model)
 
     def rollback(self) -> Entry:
@@ -162,7 +168,9 @@ class Store(Directory):
 
     def _move(self, pointer: Pointer, action: Action, model: Model) -> Entry:
         self._write(self.pointer_path, pointer.after(action, model).encode())
-        return Entry.of(model, live=True)
+        is_first = not pointer.live and len(self.versions()) == 1
+        is_same = list(map(fold, model.columns)) == list(map(fold, pointer.columns))
+        return Entry.of(model, live=True, columns_changed=not (is_first or is_same))
 
 
 def _entry(pointer: Pointer, model: Model) -> Entry:

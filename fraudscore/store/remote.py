@@ -55,7 +55,9 @@ class Remote:
             detail = answer["detail"]
             cause = detail if isinstance(detail, str) else detail[0]["msg"]
         except (ValueError, LookupError, TypeError):
-            cause = "this is not an answer from fraudscore, or is from another release of it"
+            cause = "this is not an answer from fraudscore"
+            if response.is_success:
+                cause = "any change was made, but the answer is not from this release of fraudscore"
         raise FraudscoreError(f"{self._url} answered {response.status_code}: {cause}")
 
 

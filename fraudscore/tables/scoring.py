@@ -1,7 +1,10 @@
 """Scoring tables: each input row, with the fields of `/score` added."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,13 +14,20 @@ import polars as pl
 from msgspec import UNSET
 from tqdm import tqdm
 
-from fraudscore.answers import CONTRIBUTION_PREFIX, FIELDS, decide
-from fraudscore.arrays import Floats
-from fraudscore.errors import RowError
+from fraudscore.answers import CONTRIBUTION_PREFIX, FIELDS, VALUE_PREFIX, decide
+from fraudscore.arrays import Floats, Seen
+from fraudscore.errors import FraudscoreError, RowError
+from fraudscore.inputs import dataset
+from fraudscore.inputs.description import NUMERIC
 from fraudscore.inputs.names import fold
 from fraudscore.model import Model
 from fraudscore.tables import writer
-from fraudscore.tables.reader import Table, require
+from fraudscore.tables.chunks import Chunk
+from fraudscore.tables.reader import Table
+
+AHEAD = 2  # Chunks that an ensemble scores while an earlier one is written.
+
+Part = tuple[Chunk, Floats, Seen | None]  # Rows, their values, and the history that each saw.
 
 
 @dataclass(frozen=True)
@@ -27,12 +37,13 @@ class Job:
     model: Model
     threshold: float
     explain: bool
+    since: float | None = None  # Earlier rows only fill the history.
 
-    def answers(self, values: Floats) -> pl.DataFrame:
+    def answers(self, values: Floats, seen: Seen | None = None) -> pl.DataFrame:
         """A column for each field of an answer that applies, and one for each contribution."""
         model, columns = self.model, dict[str, Any]()
         answers = decide(
-            model, values, self.threshold, model.review_threshold, explain=self.explain
+            model, values, self.threshold, model.review_threshold, explain=self.explain, seen=seen
         )
         for name in FIELDS:
             if name == "reasons" or (cells := getattr(answers, name)) is UNSET:
@@ -45,22 +56,32 @@ class Job:
             else:
                 columns[name] = pl.repeat(cells, len(values), eager=True)
         if answers.contributions is not None:
-            names = [CONTRIBUTION_PREFIX + name for name in model.inputs.names]
+            names = [CONTRIBUTION_PREFIX + name for name in model.reason_names]
             columns.update(zip(names, answers.contributions.T, strict=True))
+            for name, cells in zip(model.feature_names, answers.features.T, strict=True):
+                if name not in model.inputs.names:  # Below 0, there was nothing to measure.
+                    columns[VALUE_PREFIX + name] = pl.Series(
+                        np.where(cells < 0, np.nan, cells), nan_to_null=True
+                    )
         return pl.DataFrame(columns)
 
 
 def score_tables(job: Job, tables: Sequence[Table], out: Path | None, *, spread: bool) -> int:
     """Write the scored rows to `out`, and count them. With `spread`, each table is a task."""
-    for table in tables:
-        require(table, job.model.inputs.names)
-    answers = job.answers(np.empty((0, len(job.model.inputs.names)))).schema
-    kept = _kept_columns(tables, answers, job.model.inputs.names if writer.is_parquet(out) else [])
+    inputs = job.model.inputs
+    if job.since is not None and inputs.time is None:
+        raise FraudscoreError("--since needs a model that was trained with --time")
+    reader = dataset.Reader(inputs, tables)
+    answers = job.answers(np.empty((0, len(inputs.names)))).schema
+    numbers = [inputs.names[j] for j in inputs.of_kind(*NUMERIC)]
+    kept = _kept_columns(tables, answers, numbers if writer.is_parquet(out) else [])
     schema = pl.Schema([*kept.values(), *answers.items()])
-    if spread:
-        frames = _through_joblib(job, tables, kept, out.parent if out else Path())
+    if inputs.roles.keys:
+        frames = _scored(job, _replayed(reader, tables), kept)
+    elif spread:
+        frames = _through_joblib(job, reader, tables, kept, out.parent if out else Path())
     else:
-        frames = (frame for table in tables for frame in _scored(job, table, kept))
+        frames = _scored(job, _streamed(reader, tables), kept)
 
     rows = 0
 
@@ -72,7 +93,7 @@ def score_tables(job: Job, tables: Sequence[Table], out: Path | None, *, spread:
                 rows += len(frame)
                 bar.update(len(frame))
 
-    writer.write(counted(), schema, out, [kept[fold(name)][0] for name in job.model.inputs.names])
+    writer.write(counted(), schema, out, [kept[fold(name)][0] for name in numbers])
     return rows
 
 
@@ -96,29 +117,60 @@ def _kept_columns(tables: Sequence[Table], answers: pl.Schema, floats: Sequence[
     return kept
 
 
-def _scored(job: Job, table: Table, kept: Kept) -> Iterator[pl.DataFrame]:
-    features = job.model.inputs.names
-    feature_at = {fold(name): j for j, name in enumerate(features)}
-    for chunk in table.chunks():
-        x = chunk.numbers(features, blanks=job.model.inputs.may_be_blank)
-        try:
-            answers = job.answers(x)
-        except RowError as error:
-            raise chunk.error(error.row, error.feature, f"the value {error.problem}") from None
-        cells, columns = {fold(column.name): column for column in chunk.frame}, []
-        for key, (name, kind) in kept.items():
-            if key not in cells:
-                column = pl.repeat(None, len(x), eager=True)
-            elif key in feature_at and kind == pl.Float64:
-                column = pl.Series(x[:, feature_at[key]], nan_to_null=True)
-            else:
-                column = cells[key]
-            columns.append((column if column.dtype == kind else column.cast(kind)).alias(name))
-        yield pl.DataFrame([*columns, *answers])
+def _streamed(reader: dataset.Reader, tables: Sequence[Table]) -> Iterator[Part]:
+    return ((chunk, reader.values(chunk), None) for table in tables for chunk in table.chunks())
+
+
+def _replayed(reader: dataset.Reader, tables: Sequence[Table]) -> Iterator[Part]:
+    """A history needs all the rows first, since they may come in any order."""
+    data, start = dataset.read(tables, reader), 0
+    values, seen = data.values, data.history()
+    del data
+    for chunk in (chunk for table in tables for chunk in table.chunks()):
+        rows = slice(start, start := start + len(chunk.frame))
+        yield chunk, values[rows], None if seen is None else seen[rows]
+
+
+def _scored(job: Job, parts: Iterable[Part], kept: Kept) -> Iterator[pl.DataFrame]:
+    if job.model.trees is None:
+        yield from (_with_answers(job, *part, kept) for part in parts)
+        return
+    with ThreadPoolExecutor(AHEAD) as pool:
+        started = (pool.submit(_with_answers, job, *part, kept) for part in parts)
+        waiting = deque(islice(started, AHEAD))
+        while waiting:
+            frame = waiting.popleft().result()
+            waiting.extend(islice(started, 1))
+            yield frame
+
+
+def _with_answers(
+    job: Job, chunk: Chunk, values: Floats, seen: Seen | None, kept: Kept
+) -> pl.DataFrame:
+    inputs = job.model.inputs
+    if job.since is not None:
+        wanted = values[:, inputs.time] >= job.since
+        chunk = replace(chunk, frame=chunk.frame.filter(wanted), lines=chunk.lines[wanted])
+        values, seen = values[wanted], None if seen is None else seen[wanted]
+    try:
+        answers = job.answers(values, seen)
+    except RowError as error:
+        raise chunk.error(error.row, error.feature, f"the value {error.problem}") from None
+    number_at = {fold(inputs.names[j]): j for j in inputs.of_kind(*NUMERIC)}
+    cells, columns = {fold(column.name): column for column in chunk.frame}, []
+    for key, (name, kind) in kept.items():
+        if key not in cells:
+            column = pl.repeat(None, len(values), eager=True)
+        elif key in number_at and kind == pl.Float64:
+            column = pl.Series(values[:, number_at[key]], nan_to_null=True)
+        else:
+            column = cells[key]
+        columns.append((column if column.dtype == kind else column.cast(kind)).alias(name))
+    return pl.DataFrame([*columns, *answers])
 
 
 def _through_joblib(
-    job: Job, tables: Sequence[Table], kept: Kept, near: Path
+    job: Job, reader: dataset.Reader, tables: Sequence[Table], kept: Kept, near: Path
 ) -> Iterator[pl.DataFrame]:
     """Workers leave their rows in files beside the output, so that none holds a table whole."""
     from joblib import Parallel, delayed
@@ -127,7 +179,7 @@ def _through_joblib(
         prefix=".fraudscore-", dir=near.resolve(), ignore_cleanup_errors=True
     ) as folder:
         tasks = (
-            delayed(_spill)(job, table, kept, Path(folder, str(i)))
+            delayed(_spill)(job, reader, table, kept, Path(folder, str(i)))
             for i, table in enumerate(tables)
         )
         for parts in Parallel(n_jobs=-1, batch_size=1)(tasks):
@@ -136,9 +188,9 @@ def _through_joblib(
                 part.unlink()
 
 
-def _spill(job: Job, table: Table, kept: Kept, stem: Path) -> list[Path]:
+def _spill(job: Job, reader: dataset.Reader, table: Table, kept: Kept, stem: Path) -> list[Path]:
     parts = []
-    for i, frame in enumerate(_scored(job, table, kept)):
+    for i, frame in enumerate(_scored(job, _streamed(reader, [table]), kept)):
         parts.append(stem.with_suffix(f".{i}"))
         frame.write_ipc(parts[-1])
     return parts

@@ -44,7 +44,7 @@ def test_a_pickle_is_never_run(tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade():
     with pytest.raises(ArtifactError, match=r"format 3.*upgrade"):
-        artifact.decode(WHOLE.replace(b'format\\":1', b'format\\":3'))
+        artifact.decode(WHOLE.replace(b'format\\":2', b'format\\":3'))
 
 
 def test_a_model_that_fails_its_probe_rows_is_refused(monkeypatch):
@@ -72,7 +72,7 @@ def test_bad_trees_are_refused_even_with_a_correct_hash(monkeypatch, name, value
 
 @pytest.mark.parametrize("path", [GAUSSIAN, ENSEMBLE])
 def test_the_library_takes_arrays_rows_and_frames_alike(path):
-    model, x = fraudscore.load(path), sample().x
+    model, x = fraudscore.load(path), sample().values
     expected = model.log2_ratio(x)
     frame = (
         pd.read_csv(SAMPLE, float_precision="round_trip").iloc[:, ::-1].rename(columns=str.lower)
@@ -87,7 +87,7 @@ def test_the_library_takes_arrays_rows_and_frames_alike(path):
 
 
 def test_the_library_names_what_it_cannot_score():
-    model, x = fraudscore.load(GAUSSIAN), sample().x
+    model, x = fraudscore.load(GAUSSIAN), sample().values
     x[4500, 2] = np.nan
     for rows, cause in (
         (x, "row 4500: V3 must be a finite number"),

@@ -1,5 +1,6 @@
 """What a release stored must open in every later one. Never write the files in formats/ again."""
 
+import json
 import shutil
 
 import pytest
@@ -8,7 +9,7 @@ import fraudscore
 from fraudscore import artifact
 from fraudscore.errors import RefusedError
 from fraudscore.store.promotion import Store
-from tests.support import FORMATS, made_up, same, trained
+from tests.support import FORMATS, FRAUD, ROOT, made_up, same, trained
 
 ENSEMBLE, GAUSSIAN = "ensemble-857906c3c56a", "gaussian-de0808c8ae2a"
 
@@ -26,6 +27,19 @@ def test_a_store_of_format_1_opens_whole_and_unchanged():
     assert same(ensemble.log2_ratio([1, 2]), [0.543877244142572])
     assert [entry.version for entry in store.overview().versions] == [ENSEMBLE, GAUSSIAN]
     assert contents(store.directory) == before
+
+
+def test_a_checkouts_pointer_still_finds_the_pretrained_models_of_release_0_1_0(tmp_path):
+    store = Store(shutil.copytree(ROOT / "models", tmp_path / "models"))
+    versions = ["gaussian-b3645912a0ff", "ensemble-1da7714773b0"]
+    history = [{"version": version, "action": "promote", "time": None} for version in versions]
+    store.pointer_path.write_text(
+        json.dumps({"format": 1, "live": versions[1], "history": history})
+    )
+    assert store.overview().entry(None).version == versions[1]
+    store.rollback()
+    model = fraudscore.load(store.directory)
+    assert same(model.log2_ratio([FRAUD[name] for name in model.features]), [2240.235341483169])
 
 
 def test_a_store_of_format_1_keeps_its_history_and_its_rules_when_it_changes(tmp_path):

@@ -1,93 +1,179 @@
-"""Choosing the columns of a table that a model will read."""
+"""Choosing the columns of a table that a model will read, and the kind of each."""
 
-import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from fraudscore.answers import CONTRIBUTION_PREFIX, FIELDS
 from fraudscore.errors import FraudscoreError
-from fraudscore.inputs.description import MAX_INPUTS
+from fraudscore.inputs import dataset
+from fraudscore.inputs.dataset import Dataset
+from fraudscore.inputs.description import (
+    MAX_INPUTS,
+    MAX_KEYS,
+    NUMERIC,
+    TEXTUAL,
+    Input,
+    Inputs,
+    Kind,
+    Roles,
+)
 from fraudscore.inputs.names import CARD_FEATURES, RESERVED, fold, listing, positions
-from fraudscore.tables.reader import Table
-from training.data import dataset
-from training.data.dataset import Dataset
+from fraudscore.tables.reader import Table, column_kinds, require
+from training.data import suspects
 
-# `id`, `card_id`, `Order ID`, `id_client`, `orderId`; but not `paid` or `valid`.
-_ID = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_][a-z]|"
-    r"^(transaction|txn?|payment|order|card|account|user|customer|client|merchant|device|row)id$)"
-    r"|[a-z0-9]I[dD]$"
-)
-_ROW_INDEX = re.compile(
-    r"unnamed: [\d.]+|__index_level_\d+__|level_0|index|idx|row[\W_]?(n\w*|index)?"
-)
+_KINDS: dict[str, Kind] = {"number": "number", "boolean": "boolean", "text": "category"}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the user said of the columns."""
+
+    roles: Roles
+    features: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    time: str | None = None
+    fill_blanks: bool = False
+    allow_card_numbers: bool = False
+
+    @property
+    def takes_all(self) -> bool:
+        return list(self.features or (["all"] if self.time else [])) == ["all"]
 
 
 def read(
-    tables: Sequence[Table],
-    wanted: Sequence[str] | None,
-    exclude: Sequence[str],
-    label: str,
-    blanks: bool,
-    note: Callable[[str], None],
-) -> Dataset:
-    """The rows to train on, for the values of --features, --exclude and --label."""
-    takes_all = wanted == ["all"]
-    features = choose_features(
-        tables[0], None if takes_all else wanted or CARD_FEATURES, exclude, label
-    )
+    tables: Sequence[Table], choice: Choice, note: Callable[[str], None], *, amounts: bool = False
+) -> tuple[Dataset, list[str]]:
+    """The rows to train on, and any cautions about validating them."""
+    inputs = choose(tables, choice)
     note(f"Reading {tables[0].source}" + (f" and {len(tables) - 1} more" if tables[1:] else ""))
-    try:
-        data = dataset.read(tables, features, label, blanks=features if blanks else ())
-    except FraudscoreError as error:
-        if takes_all and "expected a finite number" in str(error):
-            raise FraudscoreError(f"{error}; if it is not a feature, --exclude it") from None
-        raise
-    if takes_all:
-        data = without_counters(data)
-        used = {fold(name) for name in (*data.features, label)}
+    data = dataset.read_labelled(tables, inputs, amounts=amounts)
+    if choice.takes_all:
+        data = _without_row_marks(data, choice)
+        roles = data.inputs.roles
+        used = set(map(fold, (*data.inputs.names, roles.label, roles.reported or "")))
         if unused := [name for name in tables[0].schema if fold(name) not in used]:
             note(f"Not taken as features: {listing(unused, 30)}")
-    return data
+    return data, [] if choice.time else suspects.ignored_order(tables[0].schema)
 
 
-def choose_features(
-    table: Table, wanted: Sequence[str] | None, exclude: Sequence[str], label: str
-) -> list[str]:
-    """The features by name. `wanted` of None takes every column that can be one."""
-    columns = table.schema.names()
-    known = {fold(name) for name in [*columns, *(wanted or [])]}
-    if unknown := [name for name in exclude if fold(name) not in known]:
-        raise FraudscoreError(f"--exclude names {listing(unknown)}, which {table.source} lacks")
-    left_out = {fold(name) for name in exclude}
-    if wanted is None:
-        wanted = [name for name in columns if fold(name) != fold(label) and _is_feature(name)]
-    features = [name for name in wanted if fold(name) not in left_out]
-    positions(features, features)  # Refuses a name given twice.
-    if reserved := [name for name in features if fold(name) in {fold(label), *RESERVED}]:
-        raise FraudscoreError(f"{listing(reserved)} cannot be a feature: the name has another use")
-    if not 0 < len(features) <= MAX_INPUTS:
-        raise FraudscoreError(f"expected 1 to {MAX_INPUTS} features, found {len(features)}")
-    return features
+def choose(tables: Sequence[Table], choice: Choice) -> Inputs:
+    table, roles = tables[0], choice.roles
+    if len(roles.keys) > MAX_KEYS:
+        raise FraudscoreError(f"--history takes up to {MAX_KEYS} keys")
+    for option, names in (
+        ("--time", [choice.time] if choice.time else []),
+        ("--reported", [roles.reported] if roles.reported else []),
+        ("--categories", choice.categories),
+        ("--history", [part for key in roles.keys for part in key]),
+    ):
+        for name in names:
+            require(table, [name], f" It is named by {option}.")
+    if roles.keys:
+        require(table, [roles.amount], " A history needs an amount: name its column with --amount.")
+    keys = tuple(dict.fromkeys(tuple(require(table, key)) for key in roles.keys))
+    parts = {fold(part): part for key in keys for part in key}
 
+    names = _feature_names(table, choice, set(parts))
+    codes = set(map(fold, choice.categories)) | set(parts)
+    found = dict.fromkeys(names, "number")
+    if choice.features or choice.time or codes:  # Otherwise they are V1..V28.
+        require(table, names, " Name your own columns with --features A,B or --features all.")
+        found.update(column_kinds(tables, names))
+    kinds = {fold(name): _KINDS.get(kind) for name, kind in found.items()}
+    kinds |= {key: "category" for key in kinds if key in codes}
+    if not choice.takes_all and (odd := [name for name in names if not kinds[fold(name)]]):
+        raise FraudscoreError(
+            f"{listing(odd)} holds neither numbers nor text; for a time, use --time"
+        )
+    if roles.keys:
+        kinds[fold(roles.amount)] = "number"
 
-def without_counters(data: Dataset) -> Dataset:
-    """Drop columns that count the rows, under any name: in a sorted file they give the label."""
-    suspects = np.flatnonzero((np.diff(data.x[:20], axis=0) == 1).all(axis=0))
-    counters = [j for j in suspects if (np.diff(data.x[:, j]) == 1).mean() > 0.9]
-    if not counters or len(counters) == len(data.features):
-        return data
-    features = tuple(name for j, name in enumerate(data.features) if j not in counters)
-    return Dataset(features, np.delete(data.x, counters, axis=1), data.y, data.amount)
-
-
-def _is_feature(name: str) -> bool:
-    written = re.sub("^(input_)+", "", fold(name))
-    return not (
-        written in FIELDS
-        or written.startswith(CONTRIBUTION_PREFIX)
-        or written == "class"  # The label that `fraudscore export` writes.
-        or _ID.search(name)
-        or _ROW_INDEX.fullmatch(fold(name))
+    fill = 0.0 if choice.fill_blanks else None  # Training puts each column's median in its place.
+    columns = [
+        Input(parts.get(fold(name), name), kind, fill if kind in NUMERIC else None)
+        for name in names
+        if (kind := kinds[fold(name)])
+    ]
+    columns += [Input(name, "key") for key, name in parts.items() if key not in kinds]
+    columns = _without_personal(table, columns, choice, codes)
+    columns += [Input(require(table, [choice.time])[0], "time")] if choice.time else []
+    _check_names([column.name for column in columns], roles)
+    return Inputs(
+        tuple(columns),
+        Roles(
+            roles.id,
+            roles.amount,
+            roles.label,
+            roles.fraud_values,
+            keys,
+            roles.label_delay,
+            roles.reported,
+        ),
     )
+
+
+def _feature_names(table: Table, choice: Choice, keys: set[str]) -> list[str]:
+    roles, columns = choice.roles, table.schema.names()
+    if choice.takes_all:
+        others = keys | {fold(n) for n in (roles.id, roles.label, roles.reported, choice.time) if n}
+        wanted = [n for n in columns if fold(n) not in others and suspects.may_be_feature(n)]
+    else:
+        wanted = [n for n in choice.features or CARD_FEATURES if fold(n) != fold(choice.time or "")]
+    if unknown := [n for n in choice.exclude if fold(n) not in set(map(fold, [*columns, *wanted]))]:
+        raise FraudscoreError(f"--exclude names {listing(unknown)}, which {table.source} lacks")
+    wanted = [name for name in wanted if fold(name) not in set(map(fold, choice.exclude))]
+    for name in [*choice.categories, *([roles.amount] if keys else [])]:
+        if fold(name) not in map(fold, wanted):
+            wanted += require(table, [name])
+    return wanted
+
+
+def _without_personal(
+    table: Table, columns: list[Input], choice: Choice, named: set[str]
+) -> list[Input]:
+    """Card numbers that were asked for stop training. `all` passes over them, and over dates."""
+    texts = [column.name for column in columns if column.kind in TEXTUAL]
+    if not (texts or choice.takes_all) or (chunk := next(table.chunks(), None)) is None:
+        return columns
+    kept = []
+    for column in columns:
+        is_asked_for = not choice.takes_all or fold(column.name) in named
+        if is_asked_for and column.name not in texts:
+            kept.append(column)
+        elif not choice.allow_card_numbers and suspects.holds_card_numbers(chunk, column.name):
+            if is_asked_for:
+                raise FraudscoreError(
+                    f"column {listing([column.name])} holds card numbers, which the decision log "
+                    "would store; replace them with tokens. If they are tokens that look like card "
+                    "numbers, give --allow-card-numbers"
+                )
+        elif is_asked_for or not suspects.holds_dates(chunk, column.name):
+            kept.append(column)
+    return kept
+
+
+def _check_names(names: Sequence[str], roles: Roles) -> None:
+    positions(names, names)  # Refuses a name given twice.
+    taken = {*RESERVED, *(fold(name) for name in (roles.id, roles.label, roles.reported) if name)}
+    if reserved := [name for name in names if fold(name) in taken]:
+        raise FraudscoreError(f"{listing(reserved)} cannot be a feature: the name has another use")
+    if not 0 < len(names) <= MAX_INPUTS:
+        raise FraudscoreError(f"expected 1 to {MAX_INPUTS} features, found {len(names)}")
+
+
+def _without_row_marks(data: Dataset, choice: Choice) -> Dataset:
+    """Drop row numbers and text that is nearly unique: in a sorted file they give the label."""
+    inputs = data.inputs
+    named = {*map(fold, choice.categories), *(fold(n) for key in inputs.roles.keys for n in key)}
+    named |= {fold(inputs.roles.amount)}
+    tests = {"number": suspects.counts_rows, "category": suspects.is_nearly_unique}
+    kept = [
+        j
+        for j, column in enumerate(inputs.columns)
+        if fold(column.name) in named
+        or not (column.kind in tests and tests[column.kind](data.values[:, j]))
+    ]
+    if len(kept) in (0, len(inputs.columns)):
+        return data
+    inputs = Inputs(tuple(inputs.columns[j] for j in kept), inputs.roles)
+    return replace(data, inputs=inputs, values=data.values.take(kept, axis=1))

@@ -14,12 +14,11 @@ from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
 from fraudscore.records import FilterReport
 from fraudscore.scorers.trees import Trees
-from training.data.folds import FOLDS
+from training.data.splits import Split, in_slices
 from training.ensemble import conversion, noise_filter
 from training.ensemble.methods import METHODS, Recipe
-from training.ensemble.noise_filter import Verdict
 from training.evaluation.ranking import Ranking
-from training.gaussian.fitting import Classes, FoldedClasses
+from training.gaussian.fitting import Classes, on_threads
 from training.options import Options
 
 
@@ -27,20 +26,19 @@ from training.options import Options
 class Plan:
     """The rows that one ensemble is fitted on."""
 
+    split: Split
     frauds: Ints
     legitimate: Ints  # From most to least like a fraud.
 
     @classmethod
-    def ranked(cls, x: Floats, y: Flags, training: Flags, classes: Classes) -> "Plan":
-        guide = classes.gaussian(1.0)
-        scores = np.concatenate([guide.score(x[i : i + 4096]) for i in range(0, len(x), 4096)])
-        legitimate = np.flatnonzero(training & ~y)
+    def ranked(cls, split: Split, classes: Classes) -> "Plan":
+        guide, chosen = classes.gaussian(1.0), split.fitting & ~split.data.y
+        scores = in_slices(lambda rows: guide.score(split.for_gaussian(split.to_fit(rows))), chosen)
         # In float32 the order does not hang on the last bits, which vary with the column order.
-        order = np.argsort(-scores[legitimate].astype(np.float32), kind="stable")
-        return cls(np.flatnonzero(training & y), legitimate[order])
-
-    def without(self, verdict: Verdict) -> "Plan":
-        return replace(self, frauds=np.setdiff1d(self.frauds, verdict.noise))
+        order = np.argsort(-scores.astype(np.float32), kind="stable")
+        return cls(
+            split, np.flatnonzero(split.fitting & split.data.y), np.flatnonzero(chosen)[order]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,21 +46,20 @@ class Ensemble:
     """The trees fitted on all the rows, with what validation found."""
 
     trees: Trees
-    out_of_fold: Floats  # (n,) raw scores
+    out_of_fold: Floats  # The raw scores of the tested rows.
     filter: FilterReport
 
 
-def fit_many(
-    x: Floats, y: Flags, plans: Sequence[Plan], features: Sequence[str], recipe: Recipe, seed: int
-) -> list[Trees]:
+def fit_many(plans: Sequence[Plan], recipe: Recipe, seed: int) -> list[Trees]:
     """One ensemble for each plan. All their members are joblib tasks that carry their own rows."""
     # The learners' random choices go by position, and the order of a file's columns must not count.
-    columns = np.argsort([name.casefold() for name in features])
+    columns = np.argsort([name.casefold() for name in plans[0].split.names], kind="stable")
 
     def tasks() -> Iterator[Any]:
         for plan in plans:
             for (rows, weight), member_seed in recipe.samples(plan.frauds, plan.legitimate, seed):
-                yield delayed(recipe.fit_member)(x[rows][:, columns], y[rows], weight, member_seed)
+                x, y = plan.split.to_fit(rows)[:, columns], plan.split.data.y[rows]
+                yield delayed(recipe.fit_member)(x, y, weight, member_seed)
 
     results = Parallel(n_jobs=-1, prefer="threads", return_as="generator", batch_size=1)(tasks())
     fitted = iter(
@@ -75,30 +72,30 @@ def fit_many(
 
 
 def fit(
-    x: Floats,
-    y: Flags,
-    fold: Ints,
-    guides: FoldedClasses,
-    features: Sequence[str],
+    splits: Sequence[Split],
+    guides: Sequence[Classes],
+    tested: Flags,
     options: Options,
     progress: Callable[[str], None],
 ) -> Ensemble:
-    recipe = METHODS[str(options.method)]
+    """The last split is of all the rows, and the others validate."""
+    recipe, y = METHODS[str(options.method)], splits[0].data.y
     in_folds = replace(recipe, members=-(-recipe.members // 2)) if options.halve_folds else recipe
 
     def validate(plans: Sequence[Plan]) -> tuple[Floats, Ranking]:
         scores = np.empty(len(y))
-        ensembles = fit_many(x, y, plans[:FOLDS], features, in_folds, options.seed)
-        tasks = (delayed(trees.score)(x[fold == k]) for k, trees in enumerate(ensembles))
-        for k, part in enumerate(Parallel(n_jobs=-1, require="sharedmem")(tasks)):
-            scores[fold == k] = part
-        return scores, Ranking.of(scores, y, options.fraud_rate)
 
-    # The rows outside each fold and, last, all the rows.
-    masks = [fold != k for k in range(FOLDS + 1)]
-    classes = [*guides.without, guides.whole]
-    plans = [Plan.ranked(x, y, mask, c) for mask, c in zip(masks, classes, strict=True)]
-    filtered, report = _filter(x, y, masks, plans, options, progress)
+        def test(pair: tuple[Split, Trees]) -> None:
+            split, trees = pair
+            scores[split.testing] = in_slices(
+                lambda r: trees.score(split.to_test(r)), split.testing
+            )
+
+        on_threads(test, zip(splits, fit_many(plans[:-1], in_folds, options.seed), strict=False))
+        return scores[tested], Ranking.of(scores[tested], y[tested], options.fraud_rate)
+
+    plans = on_threads(lambda pair: Plan.ranked(*pair), zip(splits, guides, strict=True))
+    filtered, report = _filter(plans, options, progress)
 
     progress(f"Validating the {options.method} ensemble")
     scores, plain = validate(plans)
@@ -112,29 +109,30 @@ def fit(
         if used:
             plans, scores = filtered, filtered_scores
     progress("Fitting the ensemble")
-    (trees,) = fit_many(x, y, plans[FOLDS:], features, recipe, options.seed)
+    (trees,) = fit_many(plans[-1:], recipe, options.seed)
     return Ensemble(trees, scores, report)
 
 
 def _filter(
-    x: Floats,
-    y: Flags,
-    masks: Sequence[Flags],
-    plans: Sequence[Plan],
-    options: Options,
-    progress: Callable[[str], None],
+    plans: Sequence[Plan], options: Options, progress: Callable[[str], None]
 ) -> tuple[list[Plan], FilterReport]:
     """The plans without their noise (none where the filter is not tried), and a report."""
+    y = plans[0].split.data.y
     if options.knn == "off":
         return [], FilterReport(False, "it is turned off")
     if options.knn == "auto" and int(y.sum()) * len(y) > noise_filter.MAX_AUTO_PAIRS:
         return [], FilterReport(False, "exact search is slow at this size; --knn 5 forces it")
     k = noise_filter.DEFAULT_K if options.knn == "auto" else options.knn
     progress(f"Finding each fraud's {k} nearest neighbours")
-    tasks = (delayed(noise_filter.examine)(x, y, mask, k) for mask in masks)
-    verdicts = Parallel(n_jobs=-1, prefer="threads")(tasks)
-    filtered = [plan.without(verdict) for plan, verdict in zip(plans, verdicts, strict=True)]
-    counts = k, verdicts[-1].safe, verdicts[-1].borderline, len(verdicts[-1].noise)
+
+    def tasks() -> Iterator[Any]:
+        for split in (plan.split for plan in plans):
+            rows = np.flatnonzero(split.fitting)
+            yield delayed(noise_filter.examine)(split.for_gaussian(split.to_fit(rows)), y[rows], k)
+
+    found = Parallel(n_jobs=-1, prefer="threads", pre_dispatch="n_jobs")(tasks())
+    filtered = [replace(p, frauds=p.frauds[~f.is_noise]) for p, f in zip(plans, found, strict=True)]
+    counts = k, found[-1].safe, found[-1].borderline, int(found[-1].is_noise.sum())
     if (fewest := min(len(plan.frauds) for plan in filtered)) >= noise_filter.MIN_FRAUDS:
         return filtered, FilterReport(False, None, *counts)
     problem = f"would leave too few frauds: {fewest} of the {noise_filter.MIN_FRAUDS} a fit needs"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from fraudscore.arrays import Flags, Floats, Ints
+from fraudscore.arrays import Flags, Floats
 from fraudscore.errors import FraudscoreError
 from training.gaussian.fitting import units
 
@@ -15,21 +15,19 @@ MAX_AUTO_PAIRS = 5e9  # Exact search takes frauds x rows steps, so `auto` stops 
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
+class Neighbourhoods:
     """The training frauds, sorted by how many of their neighbours are frauds too."""
 
     safe: int  # All K neighbours are frauds.
     borderline: int
-    noise: Ints  # The rows of the frauds whose K neighbours are all legitimate.
+    is_noise: Flags  # For each fraud, whether its K neighbours are all legitimate.
 
 
-def examine(x: Floats, y: Flags, training: Flags, k: int) -> Verdict:
-    """Sort the training frauds. Other rows play no part, not even in the standardising."""
-    rows = np.flatnonzero(training)
-    if k >= len(rows):
-        raise FraudscoreError(f"--knn {k} needs over {k} training rows, and a fold has {len(rows)}")
-    z, labels = x[rows], y[rows]
-    z /= units(z)
+def examine(x: Floats, labels: Flags, k: int) -> Neighbourhoods:
+    """Sort the frauds among these rows, which must be training rows alone."""
+    if k >= len(x):
+        raise FraudscoreError(f"--knn {k} needs over {k} training rows, and a fold has {len(x)}")
+    z = x / units(x)
     z -= z.mean(axis=0)
     spread = np.sqrt(np.einsum("ij,ij->j", z, z) / len(z))
     z /= np.where(spread > 0, spread, 1)
@@ -41,4 +39,4 @@ def examine(x: Floats, y: Flags, training: Flags, k: int) -> Verdict:
     own = neighbours == frauds[:, None]
     own[~own.any(axis=1), -1] = True
     alike = (labels[neighbours] & ~own).sum(axis=1)
-    return Verdict(int((alike == k).sum()), int((alike % k > 0).sum()), rows[frauds[alike == 0]])
+    return Neighbourhoods(int((alike == k).sum()), int((alike % k > 0).sum()), alike == 0)

@@ -1,14 +1,16 @@
 """How good a model is on labelled rows, and how sure that is."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from msgspec.structs import asdict, astuple, replace
 
 from fraudscore.arrays import Flags, Floats
+from fraudscore.inputs.dataset import Dataset
 from fraudscore.model import Model
-from fraudscore.records import Areas, Figures, OperatingPoint
-from training.data.dataset import Dataset
+from fraudscore.records import Areas, Costs, Figures, OperatingPoint
+from training.evaluation import cautions, thresholds
 from training.evaluation.ranking import Ranking, areas
 
 FALSE_POSITIVE_RATES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
@@ -30,30 +32,65 @@ class Evaluation(Figures, frozen=True, kw_only=True):
     roc_auc_interval: Interval
     table: list[OperatingPoint]
     fraud_rate: float
+    cost_of_blocking_nothing: float | None = None
     against: "Evaluation | None" = None
     difference: Difference | None = None
+    verdict: Literal["better", "worse", "undecided", "withheld"] | None = None
+    cautions: tuple[str, ...] = ()
 
 
 def evaluate(
-    models: Sequence[Model], scores: Sequence[Floats], data: Dataset, fraud_rate: float | None
+    models: Sequence[Model],
+    scores: Sequence[Floats],
+    rows: Sequence[Dataset],
+    fraud_rate: float | None,
+    costs: Costs | None,
 ) -> Evaluation:
-    """Figures for the first model and, given a second, for it and for their difference."""
+    """Figures for the first model and, given a second, for it and for their difference.
+
+    `rows` are the same rows as each model reads them.
+    """
+    data = rows[0]
     rankings = [Ranking.of(s, data.y, fraud_rate) for s in scores]
     resampled = _bootstrap(rankings, scores, data.y)
     first, *other = (
-        _evaluation(*each, data, fraud_rate or float(data.y.mean()))
+        _evaluation(*each, data, fraud_rate or float(data.y.mean()), costs)
         for each in zip(models, scores, rankings, resampled, strict=True)
     )
+    notes = [*filter(None, map(cautions.trained_on, models, rows))]
+    is_unfair = bool(notes) or bool(
+        other and cautions.could_reverse(scores, data, rankings[0].weight)
+    )
+    if unknown := sum(cautions.unknown_labels(data)):
+        notes.append(
+            f"The truth of {unknown:,} blocked payments is not known: the export left them out, or "
+            "estimated it by the model that blocked them. Give them outcomes in the review queue."
+        )
+    first = replace(first, cautions=tuple(notes))
     if not other:
         return first
     gaps = np.subtract(*(astuple(ranking.areas) for ranking in rankings)).tolist()
     difference = Difference(*gaps, *_intervals(resampled[0] - resampled[1]))
-    return replace(first, against=other[0], difference=difference)
+    low, high = difference.average_precision_interval
+    verdict = "better" if low > 0 else "worse" if high < 0 else "undecided"
+    return replace(
+        first, against=other[0], difference=difference, verdict="withheld" if is_unfair else verdict
+    )
 
 
 def _evaluation(
-    model: Model, scores: Floats, ranking: Ranking, resampled: Floats, data: Dataset, rate: float
+    model: Model,
+    scores: Floats,
+    ranking: Ranking,
+    resampled: Floats,
+    data: Dataset,
+    rate: float,
+    costs: Costs | None,
 ) -> Evaluation:
+    loss = None
+    if costs and data.amount is not None:
+        loss = thresholds.losses(costs, data.y, data.amount, ranking.weight)
+
     def at(threshold: float, target: float | None = None) -> OperatingPoint:
         point = replace(ranking.at(threshold), target_false_positive_rate=target)
         if data.amount is None:
@@ -64,6 +101,7 @@ def _evaluation(
             amount_caught=float(np.nansum(data.amount[data.y & flagged])),
             amount_missed=float(np.nansum(data.amount[data.y & ~flagged])),
             amount_false_alarms=float(np.nansum(data.amount[~data.y & flagged])),
+            cost=None if loss is None else float(loss @ (flagged != data.y)),
         )
 
     precision_interval, auc_interval = _intervals(resampled)
@@ -77,6 +115,7 @@ def _evaluation(
         roc_auc_interval=auc_interval,
         table=[at(ranking.threshold(fpr), fpr) for fpr in FALSE_POSITIVE_RATES],
         fraud_rate=rate,
+        cost_of_blocking_nothing=None if loss is None else float(loss @ data.y),
     )
 
 

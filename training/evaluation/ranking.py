@@ -65,6 +65,19 @@ class Ranking:
             self.areas.average_precision, self.areas.roc_auc, rows, len(self.fraud), points
         )
 
+    def precision_bounds(self, unknown: int) -> tuple[float, float]:
+        """The least and the most average precision with this many more rows, whatever they are."""
+        counts = [level_counts(s, self.steps) for s in (self.fraud, self.legitimate)]
+
+        def with_more(frauds_below: float, frauds_above: float, legitimate_above: float) -> float:
+            fraud = np.concatenate([[frauds_below], counts[0], [frauds_above]])
+            return areas(fraud, np.concatenate([[0], counts[1], [legitimate_above]]), self.weight)[
+                0
+            ]
+
+        worst = (with_more(n, 0, unknown - n) for n in np.linspace(0, unknown, 21).round())
+        return min(worst), with_more(0, unknown, 0)
+
     def curve(self) -> tuple[tuple[float, float, float], ...]:
         """Thresholds across the range of scores, with their false-positive rate and recall."""
         thresholds = {self.threshold(fpr) for fpr in np.geomspace(1e-4, 0.9, 24).tolist()}

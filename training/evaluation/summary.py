@@ -10,6 +10,11 @@ _COUNTS = [
     "false alarms",
     "legitimate passed",
 ]
+_VERDICTS = {
+    "better": "is better than",
+    "worse": "is worse than",
+    "undecided": "cannot be told from",
+}
 _MONEY = ["Amount", "fraud caught", "fraud missed", "false alarms"]
 
 
@@ -24,11 +29,14 @@ def evaluation_summary(result: Evaluation) -> list[Block]:
     ]
     if result.difference:
         areas.append(["difference, paired", *_with_intervals(result.difference, "+.3f")])
-        low, high = result.difference.average_precision_interval
-        verdict = (
-            "is better than" if low > 0 else "is worse than" if high < 0 else "cannot be told from"
-        )
-        blocks.append(f"In average precision, {result.version} {verdict} {models[1].version}.")
+        if verdict := _VERDICTS.get(str(result.verdict)):
+            blocks.append(f"In average precision, {result.version} {verdict} {models[1].version}.")
+        else:
+            blocks.append("These rows cannot say which model is the better one.")
+    blocks += result.cautions
+    if (nothing := result.cost_of_blocking_nothing) is not None:
+        costs = [[m.version, f"{(m.thresholds or {})['block'].cost:,.2f}"] for m in models]
+        blocks.append([["", "total cost"], *costs, ["blocking nothing", f"{nothing:,.2f}"]])
 
     for model in models:
         own, counts, money = (model.thresholds or {}).items(), [_COUNTS], [_MONEY]

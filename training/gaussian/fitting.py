@@ -13,12 +13,12 @@ from scipy.linalg import eigh
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
 from fraudscore.scorers.gaussian import Gaussian
-from training.data.folds import FOLDS
+from training.data.splits import Split, slices
 from training.evaluation.ranking import Ranking
+from training.options import Options
 
 SHRINKAGES = (0.0, 0.3, 0.7, 0.9, 0.97, 0.99, 0.997, 0.999, 1.0)
 SINGULAR = 1e-12  # An eigenvalue this far below the largest is rounding error.
-SLICE = 4096  # Rows handled at a time, to stay in the cache.
 
 T = TypeVar("T")
 
@@ -91,57 +91,65 @@ class Classes:
         return Gaussian(self.centre, self.axes, *(term / math.log(2) for term in terms))
 
 
-@dataclass(frozen=True, eq=False)
-class FoldedClasses:
-    """The classes of all the rows, and of the rows outside each fold."""
+def classes_of(split: Split) -> Classes:
+    def features(rows: Ints) -> Floats:
+        return split.for_gaussian(split.to_fit(rows))
 
-    whole: Classes
-    without: list[Classes]
-
-    @classmethod
-    def of(cls, x: Floats, y: Flags, fold: Ints) -> Self:
-        """Each row is visited once: the moments of the folds are pooled in six ways."""
-        unit = units(x)
-
-        def moments(k: int) -> list[list[Moments]]:
-            return [
-                [Moments.of(x.take(rows, axis=0) / unit) for rows in _slices(side & (fold == k))]
-                for side in (~y, y)
-            ]
-
-        parts = list(zip(*_on_threads(moments, range(FOLDS)), strict=True))
-
-        def classes(held_out: int | None) -> Classes:
-            legitimate, fraud = (
-                Moments.pooled([part for k in range(FOLDS) if k != held_out for part in side[k]])
-                for side in parts
-            )
-            return Classes.of(legitimate, fraud, unit)
-
-        return cls(classes(None), [classes(k) for k in range(FOLDS)])
-
-    def out_of_fold(self, x: Floats, fold: Ints, shrinkages: Sequence[float]) -> Floats:
-        """(len(shrinkages), n) scores, each by a model that did not see the row's fold."""
-        scores = np.empty((len(shrinkages), len(x)))
-
-        def score(k: int) -> None:
-            # Every shrinkage has the same axes, so one pass over the rows scores them all.
-            classes = self.without[k]
-            terms = [(g.quadratic, g.linear, g.base) for g in map(classes.gaussian, shrinkages)]
-            stacked = Gaussian(
-                classes.centre, classes.axes, *map(np.column_stack, zip(*terms, strict=True))
-            )
-            for rows in _slices(fold == k):
-                scores[:, rows] = stacked.score(x.take(rows, axis=0)).T
-
-        _on_threads(score, range(FOLDS))
-        return scores
+    y, rows = split.data.y, np.flatnonzero(split.fitting)
+    unit = units(features(rows[:: len(rows) // 20_000 + 1]))
+    sides = ([Moments.of(features(r) / unit) for r in slices(split.fitting & c)] for c in (~y, y))
+    legitimate, fraud = map(Moments.pooled, sides)
+    return Classes.of(legitimate, fraud, unit)
 
 
-def best_shrinkage(scores: Floats, y: Flags, fraud_rate: float | None) -> int:
-    """Which row of `scores` ranks best. A tie goes to the more shrunken, steadier model."""
-    merits = _on_threads(lambda row: round(Ranking.of(row, y, fraud_rate).merit(), 9), scores)
-    return len(merits) - 1 - int(np.argmax(merits[::-1]))
+def for_splits(splits: Sequence[Split], fold: Ints | None) -> list[Classes]:
+    """The classes of each split. Where features are the same in all, each row is visited once."""
+    if splits[0].encoder or fold is None:
+        return on_threads(classes_of, splits)
+    x, y = splits[0].data.values, splits[0].data.y
+    unit = units(x)
+
+    def moments(split: Split) -> list[list[Moments]]:
+        return [
+            [Moments.of(split.to_fit(r) / unit) for r in slices(split.testing & c)] for c in (~y, y)
+        ]
+
+    folds = on_threads(moments, splits)
+
+    def without(held_out: int) -> Classes:
+        legitimate, fraud = (
+            Moments.pooled([m for k, part in enumerate(folds) if k != held_out for m in part[side]])
+            for side in (0, 1)
+        )
+        return Classes.of(legitimate, fraud, unit)
+
+    return list(map(without, range(len(splits))))
+
+
+def validate(
+    splits: Sequence[Split], fitted: Sequence[Classes], tested: Flags, options: Options
+) -> tuple[float, Floats]:
+    """The shrinkage that ranks the tested rows best, and its scores of them."""
+    shrinkages = SHRINKAGES if options.shrinkage == "auto" else (options.shrinkage,)
+    y, place = splits[0].data.y[tested], tested.cumsum() - 1
+    scores = np.empty((len(shrinkages), len(y)))
+
+    def score(pair: tuple[Split, Classes]) -> None:
+        # Every shrinkage has the same axes, so one pass over the rows scores them all.
+        split, classes = pair
+        terms = [(g.quadratic, g.linear, g.base) for g in map(classes.gaussian, shrinkages)]
+        stacked = Gaussian(
+            classes.centre, classes.axes, *map(np.column_stack, zip(*terms, strict=True))
+        )
+        for rows in slices(split.testing):
+            scores[:, place[rows]] = stacked.score(split.for_gaussian(split.to_test(rows))).T
+
+    on_threads(score, zip(splits, fitted, strict=True))
+    merits = on_threads(
+        lambda row: round(Ranking.of(row, y, options.fraud_rate).merit(), 9), scores
+    )
+    best = len(merits) - 1 - int(np.argmax(merits[::-1]))  # A tie goes to the steadier model.
+    return shrinkages[best], scores[best].copy()
 
 
 def units(x: Floats) -> Floats:
@@ -155,12 +163,7 @@ def units(x: Floats) -> Floats:
     return powers
 
 
-def _slices(chosen: Flags) -> list[Ints]:
-    rows = np.flatnonzero(chosen)
-    return [rows[start : start + SLICE] for start in range(0, len(rows), SLICE)]
-
-
-def _on_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+def on_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """For work that is too short, and shares too much memory, to hand to joblib's workers."""
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(function, items))

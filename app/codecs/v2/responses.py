@@ -30,7 +30,7 @@ def encode(request: InferenceRequest, parts: Sequence[Answers]) -> tuple[bytes, 
     }
     if first.logged is not UNSET:
         parameters["logged"] = first.logged
-    if first.model.inputs.may_be_blank:
+    if first.model.inputs.fillable:
         blank = np.any([np.isnan(part.values).any(axis=0) for part in parts], axis=0)
         parameters["imputed"] = " ".join(compress(first.model.inputs.names, blank))
     key = UNSET if request.id is None else request.id

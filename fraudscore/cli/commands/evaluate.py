@@ -1,5 +1,6 @@
-"""The command `fraudscore evaluate`."""
+"""`fraudscore evaluate`: measures a model on labelled rows, or compares two."""
 
+from datetime import datetime
 from pathlib import Path
 
 import click
@@ -10,7 +11,11 @@ from fraudscore.cli import options
 @click.command()
 @options.model
 @options.data
-@options.label
+@click.option("--label", help="The column that is 1 for a fraud (as in training, or Class).")
+@options.fraud_value
+@options.since
+@options.missed_cost
+@options.decline_cost
 @options.fraud_rate
 @options.report
 @click.option("--against", metavar="MODEL", help="Compare with this model on the same rows.")
@@ -19,7 +24,11 @@ from fraudscore.cli import options
 def evaluate(
     model: str,
     data: list[Path],
-    label: str,
+    label: str | None,
+    fraud_values: tuple[str, ...],
+    since: datetime | None,
+    missed_cost: tuple[float, float] | None,
+    decline_cost: tuple[float, float] | None,
     fraud_rate: float | None,
     report: Path | None,
     against: str | None,
@@ -30,30 +39,30 @@ def evaluate(
     from fraudscore import text
     from fraudscore.files import check_outputs
     from fraudscore.inputs.names import fold
+    from fraudscore.records import Costs
     from fraudscore.store.locations import open_model
     from fraudscore.tables.reader import open_tables
-    from training.data import dataset
-    from training.evaluation import comparison
+    from training.evaluation import comparison, rows
     from training.evaluation.summary import evaluation_summary
 
     names = [model, against] if against else [model]
     loaded, tables = [open_model(name, models) for name in names], open_tables(data)
     check_outputs([report], [*(table.source.path for table in tables), *map(Path, names)])
 
-    inputs = [column for each in loaded for column in each.inputs.columns]
-    wanted = {fold(column.name): column.name for column in inputs}
-    strict = {fold(column.name) for column in inputs if not column.accepts_blanks}
-    blanks = [name for key, name in wanted.items() if key not in strict]
-    rows = dataset.read(tables, list(wanted.values()), label, blanks=blanks, amounts=True)
-    if rows.amount is None and any("amount" in map(fold, table.schema) for table in tables):
-        options.note("No money figures: not every row has a number, or a blank, for its Amount.")
-    scores = [each.log2_ratios(rows.columns(each.inputs.names)) for each in loaded]
+    given = Costs.given(missed_cost, decline_cost)
+    read, scores = rows.scored(loaded, tables, label, fraud_values, since)
+    if read[0].amount is None:
+        amount = read[0].inputs.roles.amount
+        if given or any(fold(amount) in map(fold, table.schema) for table in tables):
+            options.note(f"No money figures: not every row has a number, or a blank, for {amount}.")
 
-    result = comparison.evaluate(loaded, scores, rows, fraud_rate)
+    result = comparison.evaluate(
+        loaded, scores, read, fraud_rate, given or loaded[0].metadata.method.costs
+    )
     summary = evaluation_summary(result)
     print(text.as_json(result) if as_json else text.plain(summary))
     if report:
         from training.evaluation.report import write_page
 
         title = " against ".join(each.version for each in loaded)
-        write_page(report, title, summary, loaded, scores, rows.y, fraud_rate)
+        write_page(report, title, summary, loaded, scores, read[0].y, fraud_rate)

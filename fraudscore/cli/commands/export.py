@@ -1,4 +1,4 @@
-"""The command `fraudscore export`."""
+"""`fraudscore export`: writes the logged payments whose truth is known, to train on."""
 
 from contextlib import closing
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""The command `fraudscore models`, which works on a store or on a running service."""
+"""`fraudscore models`: lists and changes the versions of a store, or of a running service."""
 
 from __future__ import annotations
 

@@ -1,5 +1,6 @@
-"""The command `fraudscore score`."""
+"""`fraudscore score`: adds the fields of an answer to each row of some tables."""
 
+from datetime import datetime
 from pathlib import Path
 
 import click
@@ -14,6 +15,7 @@ from fraudscore.cli.cluster import spread
 @options.out
 @options.threshold
 @click.option("--explain", is_flag=True, help="Add each feature's contribution.")
+@options.since
 @options.store
 @options.scheduler
 def score(
@@ -22,6 +24,7 @@ def score(
     out: Path | None,
     threshold: float | None,
     explain: bool,
+    since: datetime | None,
     models: Path | None,
     scheduler: str | None,
 ) -> None:
@@ -31,13 +34,19 @@ def score(
     CSV, TSV, Parquet or JSON Lines files (also .gz and .zip), or directories of them.
     """
     from fraudscore.files import check_outputs
+    from fraudscore.inputs.times import from_datetime
     from fraudscore.store.locations import open_model
     from fraudscore.tables.reader import open_tables
     from fraudscore.tables.scoring import Job, score_tables
 
     loaded, tables = open_model(model, models), open_tables(data, absolute=bool(scheduler))
     check_outputs([out], [*(table.source.path for table in tables), Path(model)])
-    job = Job(loaded, loaded.threshold if threshold is None else threshold, explain)
+    job = Job(
+        loaded,
+        loaded.threshold if threshold is None else threshold,
+        explain,
+        from_datetime(since) if since else None,
+    )
     with spread(scheduler):
         rows = score_tables(job, tables, out, spread=bool(scheduler))
     options.note(f"Scored {rows:,} rows with {loaded.version}.")

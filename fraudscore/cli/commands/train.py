@@ -1,5 +1,6 @@
-"""The command `fraudscore train`."""
+"""`fraudscore train`: fits a model to labelled tables, and keeps it in a file or a store."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import click
 
 from fraudscore.cli import options
 from fraudscore.cli.cluster import spread
-from fraudscore.cli.options import KNN, NAMES, PATH, SHARE, SHRINKAGE, note
+from fraudscore.cli.options import DAYS, KNN, NAMES, PATH, SHARE, SHRINKAGE, note
 from fraudscore.errors import FraudscoreError
 
 METHODS = ("guided", "easy-ensemble", "rusboost", "underbagging", "undersampling")
@@ -16,8 +17,19 @@ METHODS = ("guided", "easy-ensemble", "rusboost", "underbagging", "undersampling
 @click.command()
 @options.data
 @options.label
-@click.option("--features", type=NAMES, help="The columns to read, or `all` (V1..V28).")
+@options.fraud_value
+@click.option(
+    "--features", type=NAMES, help="The columns to read, or `all` (V1..V28; with --time, all)."
+)
 @click.option("--exclude", type=NAMES, multiple=True, help="Columns to leave out.")
+@click.option("--categories", type=NAMES, help="Numeric columns that are codes.")
+@click.option("--id", metavar="COLUMN", help="The column that identifies a payment (id).")
+@click.option("--time", metavar="COLUMN", help="When it was made. Validation then runs forward.")
+@click.option("--amount", metavar="COLUMN", help="Its amount (Amount).")
+@click.option("--history", type=NAMES, help="Keys whose past counts, such as card,card+merchant.")
+@click.option("--label-delay", type=DAYS, help="How long until a fraud is known (30).")
+@click.option("--reported", metavar="COLUMN", help="When each fraud became known.")
+@click.option("--allow-card-numbers", is_flag=True, help="For tokens that look like card numbers.")
 @click.option("--missing", type=click.Choice(["median"]), help="Fill blanks, here and in scoring.")
 @click.option("--shrinkage", type=SHRINKAGE, help="0 is the textbook Gaussian (auto).")
 @click.option("--ensemble", is_flag=True, help="Add a tree ensemble, which then decides.")
@@ -25,6 +37,8 @@ METHODS = ("guided", "easy-ensemble", "rusboost", "underbagging", "undersampling
 @click.option("--knn", type=KNN, help="The noise filter's K, or off, or auto (auto).")
 @click.option("--block-fpr", type=SHARE, help="The share of legitimate rows to block (0.001).")
 @click.option("--review-fpr", type=SHARE, help="The share to block or review (0.01).")
+@options.missed_cost
+@options.decline_cost
 @options.fraud_rate
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="The seed of all draws (0).")
 @click.option("--credit", hidden=True)  # Marks the models that ship with the package.
@@ -37,9 +51,6 @@ METHODS = ("guided", "easy-ensemble", "rusboost", "underbagging", "undersampling
 @options.scheduler
 def train(
     data: list[Path],
-    label: str,
-    features: list[str] | None,
-    exclude: list[list[str]],
     out: Path | None,
     models: Path | None,
     promote: bool,
@@ -55,21 +66,30 @@ def train(
     from fraudscore.files import check_outputs, replacing
     from fraudscore.store.locations import directory
     from fraudscore.store.promotion import Store
-    from fraudscore.tables.reader import open_tables
+    from fraudscore.tables.reader import open_tables, require
     from training import pipeline
     from training.data import columns
-    from training.options import Options
+    from training.options import options_of
 
     if out and (promote or models):
-        raise FraudscoreError("--out writes a file, so it cannot go with --models or --promote")
-    chosen = Options.given(**given)
+        raise click.UsageError("--out writes a file, so it cannot go with --models or --promote")
+    choice, chosen = options_of(**given)
     store = None if out else Store(directory(models))
     tables = open_tables(data, absolute=bool(scheduler))
     check_outputs([out, report], [table.source.path for table in tables])
     with spread(scheduler):
-        left_out = [name for names in exclude for name in names]
-        rows = columns.read(tables, features, left_out, label, chosen.fill_blanks, note)
-        trained = pipeline.train(rows, chosen, note)
+        named = [name for name in (given["id"], given["amount"]) if name]
+        require(
+            tables[0],
+            named + [choice.roles.amount] * (bool(chosen.costs) and not given["amount"]),
+            " See --id and --amount.",
+        )
+        rows, notes = columns.read(tables, choice, note, amounts=bool(chosen.costs))
+        if chosen.costs and rows.amount is None:
+            raise FraudscoreError(
+                f"costs need a number, or a blank, for each {choice.roles.amount}"
+            )
+        trained = pipeline.train(rows, replace(chosen, notes=tuple(notes)), note)
 
     encoded = artifact.encode(trained.model)
     model = artifact.decode(encoded)
@@ -82,15 +102,15 @@ def train(
     if report:
         from training.evaluation.report import write_page
 
-        title, scores = f"{version}, out of fold", [trained.out_of_fold]
-        write_page(report, title, summary, [model], scores, rows.y, chosen.fraud_rate)
+        title, scores = f"{version}, in validation", [trained.out_of_fold]
+        write_page(report, title, summary, [model], scores, trained.y, chosen.fraud_rate)
     if store is None:
         print(f"\nWrote {version} to {out}.")
         return
     print(f"\nAdded {version} to the store {store.directory}.")
     entry = store.promote(version) if promote else entry
     if entry and entry.live:
-        print(f"It is live.{text.kept_order(entry)}")
+        print(f"It is live.{text.tensor_note(entry)}")
     else:
         where = f" --models {store.directory}" if models else ""
         print(f"To make it live: fraudscore models promote {version}{where}")

@@ -18,6 +18,6 @@ def test_a_retraining_or_a_new_threshold_passes_whatever_the_setting():
 
 
 def test_a_model_on_which_the_setting_would_catch_almost_nothing_is_refused():
-    timid = trained(replace(DATA, x=DATA.x - 1.5 * DATA.y[:, None]))
+    timid = trained(replace(DATA, values=DATA.values - 1.5 * DATA.y[:, None]))
     with pytest.raises(RefusedError, match="catch at most"):
         check_swap(LIVE, timid, Settings(threshold=15))

@@ -1,6 +1,6 @@
 """After a promotion that needed no force, every request still works and means the same."""
 
-from dataclasses import replace
+import json
 
 import pytest
 
@@ -8,17 +8,15 @@ import fraudscore
 from fraudscore import artifact
 from fraudscore.errors import RefusedError
 from fraudscore.store.promotion import Store
-from tests.support import ADMIN, made_up, same, trained, wait_for
+from tests.support import ADMIN, made_up, same, table, trained, wait_for
 
 DATA = made_up()
 ROW = {"a": 1.0, "b": -2.0, "c": 3.0, "Amount": 4.5}
-NAMED = replace(DATA, features=tuple(ROW))
 
 
 def reading(*names, **options):
-    return artifact.encode(
-        trained(replace(NAMED, features=names, x=NAMED.columns(names)), **options)
-    )
+    values = DATA.values[:, [list(ROW).index(name) for name in names]]
+    return artifact.encode(trained(table(names, values, DATA.y), **options))
 
 
 def own_score(data):
@@ -71,8 +69,22 @@ def test_an_input_that_was_dropped_comes_back_only_by_force_and_in_its_old_place
 def test_a_rollback_restores_the_order_that_force_replaced(store):
     store.promote(store.add(reading("b", "a")).version)
     other = store.add(artifact.encode(trained(DATA))).version
-    assert store.promote(other, force=True).features == list("abcd")
+    entry = store.promote(other, force=True)
+    assert (entry.features, entry.columns_changed) == (list("abcd"), True)
     assert store.rollback().features == list(ROW)
+
+
+def test_a_model_that_stands_in_for_a_damaged_one_reads_the_tensor_that_clients_send(store):
+    first, event = store.pointer().live, store.promote(store.add(reading(*reversed(ROW))).version)
+    assert not event.columns_changed
+    # As release 0.1.0 left it, with the tensor in the new model's own order.
+    history = [{"version": v, "action": "promote", "time": None} for v in (first, event.version)]
+    old = {"format": 1, "live": event.version, "history": history, "features": [*reversed(ROW)]}
+    store.pointer_path.write_text(json.dumps(old))
+    store.path(event.version).unlink()
+    assert (store.last_good().version, store.last_good().features) == (first, old["features"])
+    with pytest.raises(RefusedError, match="blanks"):
+        store.promote(first)
 
 
 def test_a_strict_model_cannot_follow_one_that_fills_blanks(store):

@@ -27,7 +27,7 @@ def test_rows_keep_their_order_and_columns_and_gain_the_answer(run, monkeypatch,
         )
     assert scored.columns[:32] == [*TEXT.columns, "id"]
     assert scored["id"].to_list() == ids
-    assert same(scored["log2_ratio"], fraudscore.load(ENSEMBLE).log2_ratio(sample().x))
+    assert same(scored["log2_ratio"], fraudscore.load(ENSEMBLE).log2_ratio(sample().values))
     assert (scored["label"] == (scored["log2_ratio"] >= -1)).all()
     assert same(
         scored.select(pl.sum_horizontal("base", "^contribution_.*$"))["base"], scored["log2_ratio"]
@@ -54,7 +54,7 @@ def test_tables_with_different_columns_lose_none_and_overwrite_none(run):
     scored = pl.read_csv(run("score", GAUSSIAN, "one.csv", "two.parquet").out.encode())
     assert scored["input_label"].to_list() == ["mine", "mine", None, None]
     assert scored["note"].to_list() == [None, None, 7, 7]
-    assert same(scored["V1"], sample().x[:4, 0])
+    assert same(scored["V1"], sample().values[:4, 0])
 
 
 @pytest.mark.parametrize("out", ["out.csv", "out.parquet"])

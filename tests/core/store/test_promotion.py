@@ -35,7 +35,7 @@ def test_repeated_rollbacks_walk_back_through_the_history(store):
 
 
 def test_new_thresholds_are_a_version_that_rollback_undoes(store):
-    model, x = store.load(store.set_thresholds(7.5, -1.0).version), made_up().x
+    model, x = store.load(store.set_thresholds(7.5, -1.0).version), made_up().values
     assert (store.live_event().version, model.threshold, model.review_threshold) == (
         model.version,
         7.5,

@@ -7,9 +7,10 @@ import polars as pl
 import pytest
 
 from fraudscore import FraudscoreError
+from fraudscore.inputs import dataset
+from fraudscore.inputs.description import Input, Inputs
 from fraudscore.tables import sources
 from fraudscore.tables.reader import open_tables
-from training.data import dataset
 
 CLEAN = "a,b,Class\n1,-2.5,0\n3,4,1\n100000,0.5,0\n"
 X, Y = [[1, -2.5], [3, 4], [1e5, 0.5]], [False, True, False]
@@ -25,7 +26,8 @@ def block_size(request, monkeypatch):
 def read(path, content=None, blanks=()):
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    data = dataset.read(open_tables([path]), ["a", "b"], "Class", blanks=blanks)
+    columns = tuple(Input(name, "number", 0.0 if name in blanks else None) for name in "ab")
+    data = dataset.read_labelled(open_tables([path]), Inputs(columns))
     return data.x.tolist(), data.y.tolist()
 
 

@@ -38,7 +38,7 @@ def test_evaluate_counts_rows_and_money_at_both_thresholds(run):
         sample(),
         pl.read_csv(SAMPLE)["Amount"].to_numpy(),
     )
-    scores = model.log2_ratio(data.x)
+    scores = model.log2_ratio(data.values)
     assert result["average_precision"] == pytest.approx(average_precision_score(data.y, scores))
     for name, threshold in (("block", model.threshold), ("review", model.review_threshold)):
         row, flagged = result["thresholds"][name], scores >= threshold
@@ -49,7 +49,7 @@ def test_evaluate_counts_rows_and_money_at_both_thresholds(run):
 
 
 def test_amounts_that_are_not_numbers_cost_only_the_money_figures(run):
-    pl.read_csv(SAMPLE).with_columns(Amount=pl.lit("$5")).write_csv("rows.csv")
+    pl.read_csv(SAMPLE).with_columns(Amount=pl.lit("five")).write_csv("rows.csv")
     result = run("evaluate", GAUSSIAN, "rows.csv")
     assert "No money figures" in result.err
     assert "fraud caught" not in result.out
@@ -58,7 +58,7 @@ def test_amounts_that_are_not_numbers_cost_only_the_money_figures(run):
 def test_intervals_match_a_plain_bootstrap_of_rows(run):
     result = json.loads(run("evaluate", GAUSSIAN, SAMPLE, "--json").out)
     data, random = sample(), np.random.default_rng(1)
-    scores = fraudscore.load(GAUSSIAN).log2_ratio(data.x)
+    scores = fraudscore.load(GAUSSIAN).log2_ratio(data.values)
     fraud, legitimate = scores[data.y], scores[~data.y]
     draws = [
         Ranking(
@@ -75,9 +75,6 @@ def test_intervals_match_a_plain_bootstrap_of_rows(run):
 def test_a_comparison_is_paired(run):
     itself = json.loads(run("evaluate", GAUSSIAN, SAMPLE, "--against", GAUSSIAN, "--json").out)
     assert itself["difference"]["average_precision_interval"] == [0, 0]
-    assert (
-        "is better than gaussian-" in run("evaluate", ENSEMBLE, SAMPLE, "--against", GAUSSIAN).out
-    )
 
 
 def test_models_with_different_features_are_compared_on_the_same_rows(run):

@@ -1,0 +1,1 @@
+"""The history of each card, merchant or other key, as running totals."""

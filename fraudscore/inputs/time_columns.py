@@ -1,0 +1,111 @@
+"""Reading a table's column of times, in whichever spelling it was saved."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from fraudscore.arrays import Floats
+from fraudscore.inputs import times
+from fraudscore.inputs.names import listing
+from fraudscore.tables.chunks import Chunk
+
+_PLAIN_ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?$"
+# As spreadsheets write times: 31/01/2027 14:05, 1/31/27 2:05:00 PM, 31.01.2027, 2027/1/31 9:05.
+_LOCAL = (
+    r"^(?<a>\d{4}|\d{1,2})[-/.](?<b>\d{1,2})[-/.](?<c>\d{4}|\d{1,2})"
+    r"(?:,?\s+(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?\s*(?<half>[AaPp][Mm])?)?$"
+)
+
+
+@dataclass(frozen=True)
+class TimeColumn:
+    """A column of times. It knows whether a date such as 03/04/2027 has its day first."""
+
+    name: str
+    day_first: bool | None = None  # None where the column has no such dates.
+
+    @classmethod
+    def of(cls, name: str, chunks: Iterable[Chunk]) -> Self:
+        """Look at as many chunks as it takes to see which way round the dates are."""
+        doubt = None
+        for chunk in chunks:
+            if (cells := chunk.columns([name]).to_series()).dtype != pl.String:
+                continue
+            parts = cells.str.strip_chars().str.extract_groups(_LOCAL).struct.unnest()
+            a, b = (parts[part].cast(pl.Int32) for part in "ab")
+            if not (short := (a < 100).fill_null(False)).any():
+                if doubt is None and cells.null_count() < len(cells):
+                    break
+            elif (day_first := (short & (a > 12)).any()) or (short & (b > 12)).any():
+                return cls(name, day_first)
+            elif doubt is None and (differ := short & (a != b)).any():
+                row = differ.arg_true()[0]
+                problem = (
+                    f"{listing([cells[row]])} may have the day or the month first, and no date in "
+                    "the column shows which; save the column in ISO 8601, as in 2027-04-03"
+                )
+                doubt = chunk.error(row, name, problem)
+        if doubt:
+            raise doubt
+        return cls(name)
+
+    def seconds(self, chunk: Chunk, *, blanks: bool = False) -> Floats:
+        """(n,) with NaN for a blank, where `blanks` allows one."""
+        cells = chunk.columns([self.name]).to_series()
+        if cells.dtype in (pl.Datetime, pl.Date):
+            seconds = cells.dt.epoch("us").to_numpy() / 1e6
+        elif cells.dtype.is_numeric():
+            cells = cells.cast(pl.Float64).fill_nan(None)
+            seconds = times.from_number(cells.to_numpy())
+        else:
+            seconds = self._from_text(cells := chunk.texts(self.name))
+        if (bad := ~times.is_time(seconds) & ~(cells.is_null().to_numpy() & blanks)).any():
+            cell = cells[row := int(bad.argmax())]
+            found = "an empty cell" if cell is None else listing([str(cell)])
+            raise chunk.error(row, self.name, f"expected {times.EXPECTED}; found {found}")
+        return np.asarray(seconds)
+
+    def _from_text(self, cells: pl.Series) -> Floats:
+        """polars reads the common spellings. The reader of requests takes the rest."""
+        seconds = times.from_number(cells.cast(pl.Float64, strict=False).to_numpy())
+        for read in (_plain_iso, self._local, _one_by_one):
+            if len(rows := np.flatnonzero(np.isnan(seconds) & cells.is_not_null().to_numpy())):
+                seconds[rows] = read(cells if len(rows) == len(cells) else cells.gather(rows))
+        return np.asarray(seconds)
+
+    def _local(self, cells: pl.Series) -> Floats:
+        parts = cells.str.extract_groups(_LOCAL).struct.unnest()
+        a, b, c, hour, minute = (
+            pl.col(n).cast(pl.Int32) for n in ("a", "b", "c", "hour", "minute")
+        )
+        day, month = (a, b) if self.day_first else (b, a)
+        if self.day_first is None:
+            day = pl.when(a == b).then(day)
+        year = pl.when(c < 70).then(c + 2000).when(c < 100).then(c + 1900).otherwise(c)
+        year_first = pl.when(a >= 100).then(pl.format("{}-{}-{}", a, b, c))
+        date = year_first.otherwise(pl.format("{}-{}-{}", year, month, day))
+        half = pl.col("half").str.to_lowercase()
+        hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+        clock = (hour * 3600 + minute * 60).fill_null(0)
+        clock += pl.col("second").cast(pl.Float64).fill_null(0)
+        midnight = date.str.to_date("%Y-%m-%d", strict=False).dt.epoch("s")
+        seconds = pl.when(clock < times.DAY, minute.fill_null(0) < 60).then(midnight + clock)
+        return parts.select(seconds).to_series().to_numpy()
+
+
+def _plain_iso(cells: pl.Series) -> Floats:
+    text = pl.when(pl.first().str.contains(_PLAIN_ISO)).then(
+        pl.first().str.replace(" ", "T", literal=True)
+    )
+    form = "%Y-%m-%dT%H:%M:%S%.f" + (
+        "%#z" if cells[0].endswith("Z") or cells[0][-6:-5] in "+-" else ""
+    )
+    moments = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    return np.asarray(cells.to_frame().select(moments.dt.epoch("us")).to_series().to_numpy() / 1e6)
+
+
+def _one_by_one(cells: pl.Series) -> Floats:
+    return np.array([times.from_text(text) for text in cells])

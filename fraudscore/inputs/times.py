@@ -1,0 +1,38 @@
+"""The time of a payment, in seconds since 1970. One with no offset is in UTC."""
+
+import math
+from datetime import UTC, datetime
+from typing import Any
+
+DAY = 86_400.0
+LATEST = 7_258_118_400.0  # The year 2200. A later time is some other kind of number.
+MILLISECONDS = 1e11  # From here on a number cannot be seconds, and is JavaScript's milliseconds.
+EXPECTED = "a time in ISO 8601, such as 2027-01-31T12:00:00Z, or seconds since 1970"
+
+
+def from_number(number: Any) -> Any:
+    """For one number or an array of them."""
+    return number / (1 + 999 * (number >= MILLISECONDS))
+
+
+def from_datetime(moment: datetime) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def from_text(text: str) -> float:
+    """NaN if it is neither a number nor ISO 8601."""
+    try:
+        return float(from_number(float(text)))
+    except ValueError:
+        try:
+            return from_datetime(datetime.fromisoformat(text.strip().removesuffix(" UTC")))
+        except (ValueError, OverflowError):
+            return math.nan
+
+
+def is_time(seconds: Any) -> Any:
+    return (seconds >= 0) & (seconds < LATEST)
+
+
+def as_text(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M")
