@@ -28,7 +28,7 @@ def id_columns(names: list[str]) -> list[str]:
     return [name for name in names if _ID.search(_words(name))]
 
 
-def refuse_unless_all_fraud(chunk: Chunk, id_column: str) -> None:
+def refuse_unless_all_fraud(chunk: Chunk, id_column: str, *, id_given: bool) -> None:
     """Only a table of nothing but ids, dates and amounts says that every row is a fraud."""
     names = [name for name in chunk.frame.columns if name != id_column]
     doubtful = [name for name in names if not _says_nothing(chunk, name)]
@@ -45,7 +45,7 @@ def refuse_unless_all_fraud(chunk: Chunk, id_column: str) -> None:
         "Name the column with --label and its values that mean fraud with --fraud-value, "
         "or give --all-fraud if every row is a fraud."
     )
-    if others := id_columns(names):
+    if not id_given and (others := id_columns(names)):
         lines.append(
             f"The payment's id is taken from {listing([id_column])}; "
             f"--id names another column, such as {listing(others)}."

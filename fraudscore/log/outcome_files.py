@@ -11,11 +11,10 @@ from fraudscore.inputs.names import MAX_ID_LENGTH, fold, is_id, listing
 from fraudscore.log.database import Database
 from fraudscore.log.outcome_columns import id_columns, refuse_unless_all_fraud
 from fraudscore.log.schema import payments
-from fraudscore.tables.chunks import Chunk
+from fraudscore.tables.chunks import TOTAL, Chunk
 from fraudscore.tables.reader import Table, require
 
 _LOOKUP = 2000  # Ids in one query.
-_TOTAL = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?$"
 _ROUNDED = r"^\d([.,]\d+)?[eE]\+\d+$"
 _NO_ID = r"(?i)^(nan|null|none|n/a|<na>|\\N|#(n/a|ref!|value!|name\?)|#+)$"
 _FLOAT = r"^(\d+)\.0+$"
@@ -59,7 +58,7 @@ def read_outcomes(tables: Sequence[Table], columns: Columns, log: Database) -> O
                     raise chunk.error(frauds.index(False), label, problem)
             else:
                 if not columns.all_fraud:
-                    refuse_unless_all_fraud(chunk, id_column)
+                    refuse_unless_all_fraud(chunk, id_column, id_given=bool(columns.id))
                 frauds = [True] * len(chunk.frame)
             outcomes.frauds.update(zip(ids.drop_nulls(), frauds, strict=True))
     if columns.fraud_values and seen and not any_fraud:
@@ -94,12 +93,12 @@ def _ids(chunk: Chunk, column: str, log: Database) -> pl.Series:
     """
     texts, cells = chunk.texts(column), chunk.frame[column]
     cells = cells if cells.dtype == pl.String else texts
-    odd = (cells != texts) | texts.str.contains(f"({_TOTAL})|{_ROUNDED}|({_NO_ID})|{_FLOAT}")
+    odd = (cells != texts) | texts.str.contains(f"({TOTAL})|{_ROUNDED}|({_NO_ID})|{_FLOAT}")
     exact = cells.is_in(_logged(log, cells.filter(odd)))
     # The word stands in the place of the id, or in the first column of a row that has no id.
     first = chunk.frame.to_series(0)
     words = texts.fill_null(first.str.strip_chars()) if first.dtype == pl.String else texts
-    is_total = words.str.contains(_TOTAL).fill_null(False)
+    is_total = words.str.contains(TOTAL).fill_null(False)
     problems = {
         "expected an id, found an empty cell": texts.is_null() & ~is_total,
         "{} stands for a missing id; fill it in, or remove the row": texts.str.contains(_NO_ID),

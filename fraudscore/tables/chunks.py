@@ -13,6 +13,8 @@ from fraudscore.tables.notation import Notation, without_blanks
 from fraudscore.tables.sources import Source
 
 UNNAMED = "Unnamed: "
+TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?\s*$"
+_NO_LABEL = ["", "na", "nan", "null", "\\n"]
 _YES_AND_NO = {
     **dict.fromkeys(["true", "t", "yes", "y"], "1"),
     **dict.fromkeys(["false", "f", "no", "n"], "0"),
@@ -37,6 +39,9 @@ class Chunk:
 
     def error(self, row: int, column: str, problem: str) -> FraudscoreError:
         place = f"{self.source}, {self.unit} {self.lines[row]}, column {listing([column])}"
+        first = self.frame[row : row + 1, 0]
+        if first.dtype == pl.String and first.str.contains(TOTAL).any():
+            problem = f"this row, {listing([first[0]])}, is a row of totals; remove it"
         return FraudscoreError(f"{place}: {problem}")
 
     def numbers(
@@ -111,16 +116,17 @@ class Chunk:
         words = _label_words(cells)
         if fraud_values:
             wanted = _label_words(pl.Series(list(fraud_values), dtype=pl.String))
-            frauds = words.is_in(wanted.to_list())
+            frauds = words.is_in(wanted.to_list()).set(words.is_in(_NO_LABEL), None)
         else:
             frauds = words.replace_strict({"0": False, "1": True}, default=None)
         if frauds.has_nulls():
             row = frauds.is_null().arg_true()[0]
-            problem = "expected a label, found an empty cell; fill it, or remove the row"
-            if cells[row]:
+            found = listing([cells[row]]) if cells[row] else "an empty cell"
+            problem = f"expected a label, found {found}; fill it, or remove the row"
+            if words[row] not in (None, *_NO_LABEL):
                 problem = (
                     f"expected a label (0 or 1, true or false, yes or no), found "
-                    f"{listing([cells[row]])}; name the values that mean fraud with --fraud-value "
+                    f"{found}; name the values that mean fraud with --fraud-value "
                     f"(the column holds {listing(cells.drop_nulls().unique(maintain_order=True))})"
                 )
             raise self.error(row, cells.name, problem)

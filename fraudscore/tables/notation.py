@@ -19,6 +19,7 @@ _FORMS = {  # By decimal mark. India groups its digits in twos, but for the last
     ".": rf"^[-+]?(\d*|{_SPACED}|[1-9]\d{{0,2}}(,\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})(\.\d*)?",
     ",": rf"^[-+]?(\d*|{_SPACED}|[1-9]\d{{0,2}}(\.\d{{3}})+)(,\d+)?",
 }
+_HINT_ROWS = 2000
 _MARKS = {".": "point", ",": "comma"}
 
 
@@ -32,6 +33,12 @@ class Notation:
         self._signs: dict[str, str] = {}
         self._unsettled = defaultdict[str, set[str]](set)  # Marks and signs in two-way cells.
         self._surveyed = False
+
+    def notice(self, first: pl.DataFrame) -> None:
+        """Look for that hint in the table's first rows, before any of them is read."""
+        for cells in first.head(_HINT_ROWS).select(pl.col(pl.String)):
+            if self.plain and len(found := cells.filter(cells.str.contains(r"\d,\d"))):
+                self.plain = not look_like_numbers(found.str.strip_chars()).any()
 
     def read(self, cells: pl.Series) -> pl.Series:
         """The floats for cells that `without_blanks` gave, with null where one cannot be read."""
@@ -91,7 +98,7 @@ class Notation:
         others, seen = Counter(self._marks.values()), self._unsettled[name]
         if seen == {","} and others[","] > others["."]:
             return ","
-        if seen <= {"."} and (others["."] > others[","] or not others[","]):
+        if seen <= {"."} and (self.plain or others["."] > others[","]):
             return "."
         return None
 

@@ -42,7 +42,9 @@ class Table:
     def chunks(self, numeric: Collection[str] = ()) -> Iterator[Chunk]:
         """The rows in order. `numeric` is a hint: columns that will be read only as numbers."""
         constants = [pl.lit(v, pl.String).alias(name) for name, v in self._partitions.items()]
-        for frame, lines in self.file.rows(numeric if self.file.plain else ()):
+        for i, (frame, lines) in enumerate(self.file.rows(numeric if self.file.plain else ())):
+            if i == 0:
+                self._notation.notice(frame)
             whole = frame.with_columns(constants) if constants else frame
             yield Chunk(self.source, whole, lines, self._notation, self.file.unit)
 

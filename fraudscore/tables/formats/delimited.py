@@ -54,9 +54,7 @@ class Delimited(File):
         names = pl.DataFrame({"name": self.header.names(source)}).select(unguarded(pl.first()))
         self.schema = pl.Schema(dict.fromkeys(names.to_series(), pl.String))
         self._fields = max([len(names), *map(len, self.header.below[:1])])
-        # A comma between digits, within one cell.
-        comma = rb'"[^",\n]*\d,\d' if self.separator == "," else rb",(?<=\d,)\d"
-        self.plain = not re.search(comma, start[len(head) :])
+        self.plain = _is_plain(start[len(head) :], self.separator)
 
     def rows(self, numeric: Collection[str] = ()) -> Iterator[Rows]:
         line, unfinished = self._header_lines + 1, b""
@@ -164,6 +162,17 @@ def _sample(lines: list[str], separator: str) -> tuple[Header, int] | None:
         return None
     header = Header.find(rows, starts)
     return header, ends[header.index]
+
+
+def _is_plain(rows: bytes, separator: str) -> bool:
+    """Whether these first rows give no reason to doubt that a point is a decimal point."""
+    if separator == ",":
+        return not re.search(rb'"[^",\n]*\d,\d', rows)
+    if re.search(rb",(?<=\d,)\d", rows):
+        return False
+    # Semicolons come from countries that may write a thousand as 1.000.
+    sure = rb'(?m)(^|;)[" -]*(\d*\.(\d\d?|\d{4,})|0\.\d+)"?(;|\r|$)'
+    return separator != ";" or b"." not in rows or bool(re.search(sure, rows))
 
 
 def _merit(header: Header) -> tuple[bool, int]:

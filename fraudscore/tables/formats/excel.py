@@ -13,9 +13,11 @@ from fraudscore.tables.formats.file import BATCH_ROWS, EmptyError, File, Rows
 from fraudscore.tables.formats.header import SAMPLE_ROWS, Header
 from fraudscore.tables.sources import Source
 
+_EXACT = 1e15  # Excel keeps 15 digits.
+
 
 class Excel(File):
-    """A sheet, read whole when it is opened. A column of dates is dates, and any other is text."""
+    """A sheet, read whole when it is opened. A column is numbers, dates or else text."""
 
     unit = "row"
 
@@ -47,9 +49,10 @@ def _only_sheet(source: Source) -> Sequence[Sequence[object]]:
         try:
             book = CalamineWorkbook.from_filelike(file)
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            sheets = [sheet for name in shown if (sheet := book.get_sheet_by_name(name)).height]
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in shown]
         except CalamineError as error:
             raise FraudscoreError(f"cannot read {source} as a workbook: {error}") from None
+    sheets = [sheet for sheet in sheets if sheet.start]
     if len(sheets) > 1:
         raise FraudscoreError(
             f"{source} has {len(sheets)} sheets of data, {listing(s.name for s in sheets)}; "
@@ -60,6 +63,10 @@ def _only_sheet(source: Source) -> Sequence[Sequence[object]]:
 
 def _column(cells: list[object]) -> pl.Series:
     kinds = {type(cell) for cell in cells if cell != ""}
+    numbers = [cell for cell in cells if isinstance(cell, float) and abs(cell) < _EXACT]
+    if numbers and len(numbers) == len(cells) - cells.count(""):
+        values = pl.Series([None if cell == "" else cell for cell in cells], dtype=pl.Float64)
+        return values.cast(pl.Int64) if all(map(float.is_integer, numbers)) else values
     texts = pl.Series([_text(cell) or None for cell in cells], dtype=pl.String)
     if kinds and kinds <= {date, datetime}:  # A time of midnight comes as a date.
         times = texts.str.replace(r"^.{10}$", "$0 00:00:00").str.to_datetime("%F %T%.f")
@@ -70,6 +77,6 @@ def _column(cells: list[object]) -> pl.Series:
 def _text(cell: object) -> str:
     if not isinstance(cell, float):
         return str(cell)
-    if abs(cell) >= 1e15:  # Excel keeps 15 digits, so this must not pass for a whole id.
+    if abs(cell) >= _EXACT:  # It must not pass for a whole id.
         return np.format_float_scientific(cell, trim="-").upper()
     return str(cell).removesuffix(".0")

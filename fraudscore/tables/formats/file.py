@@ -26,7 +26,7 @@ class File(ABC):
 
     schema: pl.Schema
     unit = "line"  # What the places in `Rows` count.
-    plain = True  # False if its first rows hint at decimal commas.
+    plain = True  # False if decimal commas may be in it, so that `numeric` must not be used.
     header: Header | None = None  # Where the header had to be found among the rows.
 
     @abstractmethod

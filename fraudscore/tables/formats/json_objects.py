@@ -1,5 +1,6 @@
 """Reading JSON: an array of objects, or one object a line. A missing key is a blank."""
 
+import re
 from collections.abc import Collection, Iterator
 
 import msgspec
@@ -11,7 +12,8 @@ from fraudscore.tables.formats.file import BATCH_ROWS, EmptyError, File, Rows
 from fraudscore.tables.formats.header import column_names
 from fraudscore.tables.sources import BOM, Source
 
-_RECORDS = "write an array with one object for each row, as pandas does with orient='records'"
+_STRING_OR_NON_FINITE = re.compile(rb'"(?:\\.|[^"\\\n])*"|NaN|-?Infinity')
+_NON_FINITE = {b"NaN": b"null", b"Infinity": b'"inf"', b"-Infinity": b'"-inf"'}
 
 
 class JsonObjects(File):
@@ -65,7 +67,7 @@ class JsonObjects(File):
         first = 1
         for block in self.source.blocks():
             self.source.text(block, first)
-            lines = block.splitlines()
+            lines = _strict(block).splitlines()
             if kept := [i for i, line in enumerate(lines) if line.strip()]:
                 yield [first + i for i in kept], [lines[i] for i in kept]
             first += len(lines)
@@ -77,9 +79,9 @@ class JsonObjects(File):
         if data[:4096].lstrip().startswith(b"{"):
             data = b"[%b]" % data
         try:
-            items = msgspec.json.decode(data, type=list[msgspec.Raw])
+            items = msgspec.json.decode(_strict(data), type=list[msgspec.Raw])
         except (ValueError, RecursionError) as error:
-            raise FraudscoreError(f"{self.source}: {error}; {_RECORDS}") from None
+            raise FraudscoreError(f"{self.source}: {error}") from None
         for start in range(0, len(items), BATCH_ROWS):
             # A line end in JSON is never part of a string.
             batch = [
@@ -88,11 +90,19 @@ class JsonObjects(File):
             yield list(range(start + 1, start + 1 + len(batch))), batch
 
 
+def _strict(data: bytes) -> bytes:
+    """Python writes NaN for a blank, and Infinity, though JSON has neither."""
+    if b"NaN" not in data and b"Infinity" not in data:
+        return data
+    return _STRING_OR_NON_FINITE.sub(lambda found: _NON_FINITE.get(found[0], found[0]), data)
+
+
 def _refuse_wrapper(source: Source, only: dict[str, msgspec.Raw]) -> None:
     """A lone object may be a whole table, by columns or under a key, and not one row."""
     starts = [b"".join(bytes(value)[:200].split())[:2] for value in only.values()]
     nested = sum(start[:1] in b"[{" for start in starts)
     if nested > len(starts) / 2 or (len(starts) < 8 and {b"[{", b"[["} & set(starts)):
         raise FraudscoreError(
-            f"{source} is one JSON object with tables or columns in it; {_RECORDS}"
+            f"{source} is one JSON object with tables or columns in it; write an array with one "
+            "object for each row, as pandas does with orient='records'"
         )

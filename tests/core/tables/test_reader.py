@@ -48,6 +48,18 @@ SAME = {
     "float labels": "a,b,Class\n1,-2.5,0.0\n3,4,1.0\n1e5,0.5,0.0\n",
     "apostrophes": "a,b,Class\n1,-2.5,'0'\n3,4,'1'\n1e5,0.5,'0'\n",
     "words": "a,b,Class\n1,-2.5,false\n3,4,TRUE\n1e5,0.5,False\n",
+    "pipes": CLEAN.replace(",", "|"),
+    "Excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "a title": "Card export\n\n" + CLEAN,
+    "a title as wide as the table": "Card export,,\nShop:,Example Ltd,\n,,\n" + CLEAN,
+    "a title with commas": "March 4, 2026, by us, for you\na;b;Class\n1;-2,5;0\n3;4;1\n1e5;0,5;0",
+    "comments": "# cards, all of them, with labels, in order\n# version 2\n" + CLEAN,
+    "groups above the names": "Features,,Label\n" + CLEAN,
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "decimal commas and tabs": CLEAN.replace(",", "\t").replace(".", ","),
+    "decimal commas in quotes": 'a,b,Class\n1,"-2,5",0\n3,4,1\n"100.000,0","0,5",0\n',
+    "yes and no": "a,b,Class\n1,-2.5,No\n3,4,yes\n1e5,0.5,N\n",
+    "a list in a cell": "a;b;Class;n\n1;-2.5;0;p,q,r,s,t\n3;4;1;u,v,w,x,y\n1e5;0.5;0;k,l,m,n,o\n",
     "text": 'n;o,a,b,Class\n"x,\n""y""\n9,9,9,1\n",1,-2.5,0\n5" disk,3,4,1\n7" disk,1e5,0.5,0\n',
 }
 
@@ -67,6 +79,11 @@ REFUSED = {
     "line 2: 5 fields.*decimal commas": "a,b,Class\n1,5,2,5,0\n",
     "line 3: a short row": "a,b,Class,note\n1,2,0,x\n3,1,0\n",
     "no header": "1,2,0\n3,4,1\n",
+    "has no header: line 1": "x,1,2.5,0\ny,3,4,1\n",
+    "has no header: line 2": "\nx,0,2.5,0\ny,3,4,1\n",
+    "Line 2 looks like the header": "Cards,of,March\n" + CLEAN,
+    "line 5.*row of totals": "n," + CLEAN.replace("\n", "\nx,", 3) + "Total,100004,2,\n",
+    "line 3: 4 fields": "a,b,Class\n1,2,0\na,b,Class,note\n3,4,1,x\n5,6,0,y\n",
     "duplicate column name 'A'": "a,b,A,Class\n1,2,3,0\n",
     "missing column 'b'": "a,Class\n1,0\n",
     "UTF-16": CLEAN.encode("utf-16"),
@@ -82,6 +99,29 @@ REFUSED = {
 def test_a_file_that_cannot_be_read_for_sure_names_the_cause(tmp_path, cause, content):
     with pytest.raises(FraudscoreError, match=cause):
         read(tmp_path / "rows.csv", content)
+
+
+@pytest.mark.parametrize("above", ["Chargebacks\n", "Report, March\n", "Exported,2026-03-04\n"])
+@pytest.mark.parametrize("table", ["id\nx\ny\n", "id,fraud\nx,yes\ny,no\n"])
+def test_a_title_above_a_narrow_table_of_ids_is_passed_over(tmp_path, above, table):
+    (tmp_path / "rows.csv").write_text(above + table)
+    chunks = open_tables([tmp_path / "rows.csv"])[0].chunks()
+    assert [cell for chunk in chunks for cell in chunk.texts("id")] == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [",name\nx,p\ny,q\nz,r\n", "ref,country\nx,ID\ny,DE\nz,NA\n", "0,1,c\nx,y,z\nu,v,w\np,q,r\n"],
+)
+def test_a_row_of_text_is_not_taken_for_the_header(tmp_path, content):
+    (tmp_path / "rows.csv").write_text(content)
+    assert sum(len(chunk.frame) for chunk in open_tables([tmp_path / "rows.csv"])[0].chunks()) == 3
+
+
+def test_a_missing_column_does_not_blame_title_rows(tmp_path):
+    with pytest.raises(FraudscoreError, match="--features") as caught:
+        read(tmp_path / "rows.csv", "Card export\na,Class\n1,0\n")
+    assert "title" not in str(caught.value)
 
 
 def test_a_blank_is_not_a_short_row_even_where_blanks_are_allowed(tmp_path):

@@ -9,6 +9,7 @@ from fraudscore.tables import writer
 from fraudscore.tables.reader import open_tables
 
 
+@pytest.mark.slow
 @given(st.lists(st.text("'-+=@ \t\r\n\",1.ex", min_size=1, max_size=5), min_size=1, max_size=20))
 @example(["-Xk3_a9", "'-Xk3_a9", "''=1", "'-5", "-5", "'quoted'", "O'Neil"])
 def test_any_text_reads_back_whole(tmp_path_factory, texts):
