@@ -108,11 +108,12 @@ class Chunk:
 
     def labels(self, name: str, fraud_values: Collection[str] = ()) -> Flags:
         """(n,) whether each row is a fraud. With `fraud_values`, any other value is not one."""
-        cells = self.texts(name)
-        if not fraud_values:
+        cells = self.columns([name]).to_series()
+        if not fraud_values and (cells.dtype == pl.String or cells.dtype.is_numeric()):
             numbers = cells.cast(pl.Float64, strict=False).to_numpy()
             if ((numbers == 0) | (numbers == 1)).all():
                 return np.asarray(numbers == 1)
+        cells = self.texts(name)
         words = _label_words(cells)
         if fraud_values:
             wanted = _label_words(pl.Series(list(fraud_values), dtype=pl.String))

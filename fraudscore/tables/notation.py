@@ -36,8 +36,9 @@ class Notation:
 
     def notice(self, first: pl.DataFrame) -> None:
         """Look for that hint in the table's first rows, before any of them is read."""
-        for cells in first.head(_HINT_ROWS).select(pl.col(pl.String)):
-            if self.plain and len(found := cells.filter(cells.str.contains(r"\d,\d"))):
+        if self.plain and (texts := [c.head(_HINT_ROWS) for c in first if c.dtype == pl.String]):
+            cells = pl.concat(texts)
+            if len(found := cells.filter(cells.str.contains(",", literal=True))):
                 self.plain = not look_like_numbers(found.str.strip_chars()).any()
 
     def read(self, cells: pl.Series) -> pl.Series:
@@ -46,10 +47,14 @@ class Notation:
         is_simple = values.null_count() == cells.null_count()
         if is_simple and self.plain:
             return values
-        bare = cells if is_simple else _bare(cells)
-        mark = self._mark(cells.name) if bare.str.contains("[.,]").any() else "."
+        mark = self._mark(cells.name) if cells.str.contains(r"\d[.,]|[.,]\d").any() else "."
+        if mark == "," and not cells.str.contains(".", literal=True).any():
+            values = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+            if values.null_count() == cells.null_count():
+                return values
         if is_simple and mark == ".":
             return values
+        bare = _bare(cells)
         values = _parse(bare, mark or ".")
         if mark is None:
             values = values.set(bare.str.contains("[.,]"), None)

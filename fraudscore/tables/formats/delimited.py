@@ -42,7 +42,8 @@ class Delimited(File):
             separators, lines[0] = declared[1], "\n"
         if not any(line.strip(f'{separators} "\r\n') for line in lines):
             raise EmptyError(source)
-        samples = {s: sample for s in separators if (sample := _sample(lines, s))}
+        present = [s for s in separators if s.encode() in start] or [separators[0]]
+        samples = {s: sample for s in present if (sample := _sample(lines, s))}
         if not samples:
             raise FraudscoreError(f"{source}: the header never ends; check its quotes")
         self.separator = max(samples, key=lambda s: _merit(samples[s][0]))
