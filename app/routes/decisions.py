@@ -1,10 +1,11 @@
 """The routes of the decision log. They import it late, because most services have none."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.codecs.json_text import MAX_ROWS, decode, split
@@ -48,6 +49,16 @@ class Listing(Period):
     decision: list[Decision] = list(DECISIONS)
     outcome: list[Literal["unknown", "legitimate", "fraud"]] = ["unknown", "legitimate", "fraud"]
     limit: int = Field(100, ge=1, le=MAX_LISTED)
+    cursor: str | None = Field(None, description="From the `Link` header of the page before.")
+
+    def after(self) -> tuple[int, str] | None:
+        """The time and id at which the page before ended."""
+        if self.cursor is None:
+            return None
+        time, _, key = self.cursor.partition(":")
+        if re.fullmatch("[0-9]{1,19}", time) and int(time) < 2**63 and key and is_id(key):
+            return int(time), key
+        raise InvalidError(["query", "cursor"], "take cursor as it is from a page's Link header")
 
 
 class Monitoring(Period):
@@ -58,23 +69,28 @@ class Monitoring(Period):
 
 @router.get("/decisions")
 async def list_decisions(
-    service: TheService, query: Annotated[Listing, Query()]
+    service: TheService, query: Annotated[Listing, Query()], request: Request, response: Response
 ) -> list[dict[str, Any]]:
-    """Each id's latest decision, newest first.
+    """The decision that counts for each id, newest first. The `Link` header gives the next page.
 
     The review queue is `?decision=review&decision=block&outcome=unknown`.
     """
     from fraudscore.log import reading, schema
 
     outcomes = [getattr(schema, name.upper()) for name in query.outcome]
-    return await service.query(
-        reading.recent, query.window(), query.limit, query.decision, outcomes
+    listed, last = await service.query(
+        reading.page, query.window(), query.limit, query.decision, outcomes, query.after()
     )
+    if last:
+        # It names no scheme or host, which a proxy may have changed.
+        url = request.url.include_query_params(cursor=f"{last[0]}:{last[1]}")
+        response.headers["Link"] = f'<{url.path}?{url.query}>; rel="next"'
+    return listed
 
 
 @router.get("/decisions/{id:path}")
 async def show_decision(service: TheService, id: str) -> dict[str, Any]:
-    """The latest decision on an id, with any before it under `earlier`."""
+    """An id's latest block, or else its latest decision, with any others under `earlier`."""
     from fraudscore.log import reading
 
     if is_id(id) and (found := await service.query(reading.decisions_on, id, MAX_LISTED)):

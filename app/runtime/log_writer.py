@@ -3,26 +3,28 @@
 import asyncio
 import logging
 import os
-import queue
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import UNSET
 
+from app.errors import BusyError
+from app.runtime.backlog import Backlog, Job, Piece
 from app.runtime.metrics import LOGGED, UNLOGGED, Metrics
 from fraudscore.answers import Answers
 from fraudscore.errors import DatabaseError
-from fraudscore.log.database import Database
+from fraudscore.log.database import Database, LockedError
 from fraudscore.log.writing import DecisionWriter, Row, rows_of
 from fraudscore.model import Model
 
-MAX_PENDING = 30_000  # Rows held for the writer. More are not logged.
-MAX_PENDING_STALLED = 5_000
-SECONDS_A_ROW = 1e-4  # The wait grows with the rows ahead, so that a large batch can commit.
+MAX_PENDING = 100_000  # With this many rows queued, large requests are refused before scoring.
+MAX_PENDING_DOWN = 5_000  # While the database is down, rows beyond these are not logged.
+DOWN_SECONDS = 5  # A database that commits none of the queued rows for this long is down.
+SECONDS_A_ROW = 1e-4  # The wait grows with the queue, so that a large batch can commit.
 MAX_QUERIES = 12  # Fewer than the pool's 15 connections, so that the writer always has one.
 QUERY_SECONDS = 15
 
@@ -31,24 +33,19 @@ T = TypeVar("T")
 logger = logging.getLogger("fraudscore")
 
 
-class _Job(NamedTuple):
-    model: Model
-    rows: Sequence[Row]
-    committed: asyncio.Future[bool]
-
-
 class LogWriter:
-    """Commits decisions to the log, and lets a request wait a bounded time for that.
+    """Commits decisions to the log, and lets a request wait while the database keeps committing.
 
-    One thread commits together whatever is waiting. All else happens on the event loop.
+    One thread commits the groups that the backlog gives it. All else happens on the event loop.
     """
 
     def __init__(self, url: str, wait: float, metrics: Metrics) -> None:
         self._database = Database(url)
         self._wait, self._metrics = wait, metrics
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._pending = 0
-        self._stalled = False  # A wait ran out, and the writer has not been heard from since.
+        self._backlog = Backlog()
+        self._pending = 0  # Rows that the thread has yet to try.
+        self._progress = 0.0  # When it last committed, or was given work while it had none.
+        self._stalled = False  # A wait ran out, and the thread has not been heard from since.
         self._clock = 0
         self._queries = threading.Semaphore(MAX_QUERIES)
         self._failure: str | None = None
@@ -61,8 +58,16 @@ class LogWriter:
         self._thread.start()
 
     def stop(self) -> None:
-        self._jobs.put(None)
-        self._thread.join(timeout=2)
+        self._backlog.close()
+        self._thread.join(timeout=DOWN_SECONDS)
+
+    def admit(self, *, large: bool) -> None:
+        """Refuse a request that is yet to be scored, if a working database is too far behind.
+
+        Small requests get twice the room, so that bulk work is refused before live payments are.
+        """
+        if self._pending >= MAX_PENDING * (1 if large else 2) and not self._is_down():
+            raise BusyError("the decision log is behind, so nothing was scored; send it again")
 
     def _times(self, count: int) -> range:
         """Distinct, rising times, so that of two decisions on one id, one is the later."""
@@ -90,19 +95,34 @@ class LogWriter:
     async def _commit(self, model: Model, rows: Sequence[Row]) -> bool:
         """True once the rows are committed. After False they may still be, or not."""
         logged = False
-        if self._pending + len(rows) <= (MAX_PENDING_STALLED if self._stalled else MAX_PENDING):
-            job = _Job(model, rows, asyncio.get_running_loop().create_future())
+        if not self._pending:
+            self._progress = time.monotonic()
+        if self._pending < MAX_PENDING_DOWN or not self._is_down():
+            job = Job(model, rows, asyncio.get_running_loop().create_future(), len(rows))
             self._pending += len(rows)
-            self._jobs.put(job)
-            if not self._stalled:
-                try:
-                    async with asyncio.timeout(self._wait + SECONDS_A_ROW * self._pending):
-                        logged = await job.committed
-                except TimeoutError:
-                    self._stalled = self._pending > 0
-                    self._note("the decision log is not answering")
+            self._backlog.put(job)
+            logged = not self._stalled and await self._committed(job)
         self._metrics.counts[LOGGED if logged else UNLOGGED] += len(rows)
         return logged
+
+    async def _committed(self, job: Job) -> bool:
+        """Each commit starts the wait again, until the job has had its turn."""
+        since = time.monotonic()
+        while not job.committed.done():
+            if job.tried is None:
+                since = max(since, self._progress)
+            rows = self._pending if job.tried is None else len(job.rows)
+            wait = self._wait + min(SECONDS_A_ROW * rows, DOWN_SECONDS)
+            if (left := (job.tried or since) + wait - time.monotonic()) <= 0:
+                if job.tried is None:
+                    self._stalled = True
+                    self._note("the decision log is not answering")
+                return False
+            await asyncio.wait([job.committed], timeout=left)
+        return job.committed.result()
+
+    def _is_down(self) -> bool:
+        return time.monotonic() - self._progress > DOWN_SECONDS
 
     async def query(self, function: Callable[..., T], *arguments: Any) -> T:
         """Run other work on the log. FastAPI's pool would not do: exit waits for its threads."""
@@ -129,28 +149,36 @@ class LogWriter:
 
     def _write(self, loop: asyncio.AbstractEventLoop) -> None:
         writer = DecisionWriter(self._database)
-        taken: list[_Job | None] = []  # The first round writes nothing, and so creates the tables.
-        while True:
-            jobs, failure = [job for job in taken if job], None
+        group: list[Piece] | None = []  # The first round writes nothing, and so creates the tables.
+        while group is not None:
+            failure, held = None, False
             try:
-                writer.write({job.model for job in jobs}, [row for job in jobs for row in job.rows])
+                models = {piece.job.model for piece in group}
+                writer.write(models, [row for piece in group for row in piece.rows])
+            except LockedError as error:
+                held = self._backlog.hold(group)
+                failure = None if held else str(error)
             except Exception as error:  # Whatever it is, the writer must outlive it.
                 failure = str(error) if isinstance(error, DatabaseError) else type(error).__name__
             with suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(self._finish, jobs, failure)
-            if None in taken:
-                self._database.close()
-                return
-            taken = [self._jobs.get()]
-            taken += [self._jobs.get() for _ in range(self._jobs.qsize())]
+                loop.call_soon_threadsafe(self._finish, group, failure, held)
+            group = self._backlog.take()
+        self._database.close()
 
-    def _finish(self, jobs: list[_Job], failure: str | None) -> None:
-        self._stalled = False
-        self._note(failure)
-        for job in jobs:
-            self._pending -= len(job.rows)
-            if not job.committed.done():
-                job.committed.set_result(failure is None)
+    def _finish(self, group: list[Piece], failure: str | None, held: bool) -> None:
+        """The group was committed, unless it failed or is held for another try."""
+        self._stalled, now = False, time.monotonic()
+        if not held:
+            self._note(failure)
+            self._progress = self._progress if failure else now
+        for job, rows in group:
+            if job.tried is None:
+                job.tried = now
+                self._pending -= len(job.rows)
+            if not (held or job.committed.done()):
+                job.left -= len(rows)
+                if failure or not job.left:
+                    job.committed.set_result(not failure)
 
     def _note(self, failure: str | None) -> None:
         if failure and not self._failure:

@@ -39,6 +39,8 @@ class Pipeline:
         threshold = live.threshold if query.threshold is None else query.threshold
         parts: list[Answers] = []
         for values, ids, amounts in slices:
+            if self.log and not (parts or query.dry_run):
+                self.log.admit(large=len(values) >= SLICE)
             if len(values) >= SLICE:
                 await asyncio.sleep(0)
             try:

@@ -1,5 +1,6 @@
-"""How the models are doing in a window of time. Each id counts once, by its latest decision."""
+"""How the models are doing in a window of time. Each id counts once, however often it was sent."""
 
+import time
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise, product
@@ -12,6 +13,7 @@ from fraudscore.log.database import Database
 from fraudscore.log.drift import measure_drift
 from fraudscore.log.reading import Window
 from fraudscore.log.schema import (
+    END_OF_TIME,
     FRAUD,
     LEGITIMATE,
     OUTCOMES,
@@ -33,7 +35,8 @@ def monitor(
     known: Counter[tuple[str, int]] = Counter()  # By decision and truth.
     reported, series = 0, []
     with database.transaction() as connection:
-        for start, end in _buckets(connection, window):
+        buckets = _buckets(connection, window)
+        for start, end in buckets:
             bucket: dict[str, int] = dict.fromkeys(DECISIONS, 0)
             for since, until in pairwise(
                 [start, *([settled] if start < settled < end else []), end]
@@ -45,6 +48,8 @@ def monitor(
                     reported += n * (outcome != UNKNOWN)
                     bucket[decision] += n
             series.append({"since": iso(start), "until": iso(end)} | bucket)
+    # A window with no end is shown as ending now, or later if a clock was ahead.
+    latest = max([time.time_ns(), *(end for _, end in buckets)])
     made = {decision: sum(known[decision, t] for t in OUTCOMES) for decision in DECISIONS}
     volume = sum(made.values())
     caught, false_alarms, unresolved = (known["block", t] for t in (FRAUD, LEGITIMATE, UNKNOWN))
@@ -55,7 +60,7 @@ def monitor(
 
     return {
         "since": iso(window.since),
-        "until": iso(window.until),
+        "until": iso(latest if window.until == END_OF_TIME else window.until),
         "version": window.version,
         "settled_days": settled_days,
         "volume": volume,

@@ -1,9 +1,8 @@
 """Looking up decisions in the log."""
 
 import math
-import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import product
 from typing import Any, Self
@@ -15,8 +14,9 @@ import sqlalchemy as sa
 from fraudscore.answers import DECISIONS
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.description import Inputs
-from fraudscore.log.database import Database
+from fraudscore.log.database import Database, in_python_order
 from fraudscore.log.schema import (
+    END_OF_TIME,
     OUTCOMES,
     UNKNOWN,
     decisions,
@@ -26,6 +26,8 @@ from fraudscore.log.schema import (
     payments,
     versions,
 )
+
+Place = tuple[int, str]  # A decision's time and id, by which listings are ordered.
 
 
 @dataclass(frozen=True)
@@ -40,13 +42,13 @@ class Window:
     def between(
         cls, since: datetime | None, until: datetime | None, version: str | None = None
     ) -> Self:
-        """With no bounds, from the first decision until now."""
+        """With no bounds, the whole log. That may reach past now, because clocks can step back."""
         window = cls(
             nanoseconds(since) if since else 0,
-            nanoseconds(until) if until else time.time_ns(),
+            nanoseconds(until) if until else END_OF_TIME,
             version,
         )
-        if until and window.since > window.until:
+        if window.since > window.until:
             raise FraudscoreError("since is after until")
         return window
 
@@ -55,41 +57,31 @@ class Window:
         return in_time if self.version is None else in_time & (table.c.version == self.version)
 
 
-def newest(
-    connection: sa.Connection,
-    window: Window,
-    limit: int,
-    kinds: Collection[str] = DECISIONS,
-    outcomes: Collection[int] = OUTCOMES,
-) -> list[Any]:
-    """The latest decisions of the `limit` newest ids, each with its outcome."""
-    keys: list[Any] = []
-    for decision, outcome in product(set(kinds), set(outcomes)):  # Each is one range of an index.
-        state = (payments.c.decision == decision) & (payments.c.outcome == outcome)
-        query = sa.select(payments.c.time, payments.c.id).where(state, window.holds(payments))
-        keys += connection.execute(query.order_by(payments.c.time.desc()).limit(limit))
-    ids = [key.id for key in sorted(keys, reverse=True)[:limit]]
-    rows = sa.select(decisions, payments.c.outcome).where(is_latest, payments.c.id.in_(ids))
-    chosen = {tuple(key) for key in keys}  # An id may have been decided again in the meantime.
-    found = [row for row in connection.execute(rows) if (row.time, row.id) in chosen]
-    return sorted(found, key=lambda row: -row.time)
+def newest(connection: sa.Connection, window: Window, limit: int) -> list[Any]:
+    """The newest `limit` of the decisions that count, each with its outcome."""
+    return _at(connection, _places(connection, window, limit, DECISIONS, OUTCOMES, None))
 
 
-def recent(
+def page(
     database: Database,
     window: Window,
     limit: int,
     kinds: Collection[str],
     outcomes: Collection[int],
-) -> list[dict[str, Any]]:
+    after: Place | None,
+) -> tuple[list[dict[str, Any]], Place | None]:
+    """Decisions that count, newest first, and the `after` of the next page if there is one."""
     with database.transaction() as connection:
-        return _shown(connection, newest(connection, window, limit, kinds, outcomes))
+        places = _places(connection, window, limit + 1, kinds, outcomes, after)
+        shown = _shown(connection, _at(connection, places[:limit]))
+    return shown, places[limit - 1] if len(places) > limit else None
 
 
 def decisions_on(database: Database, payment_id: str, limit: int) -> list[dict[str, Any]]:
-    """The decisions on one id, newest first."""
+    """The decision that counts for one id, and then its others, newest first."""
     query = sa.select(decisions, payments.c.outcome).join(payments, payments.c.id == decisions.c.id)
-    query = query.where(decisions.c.id == payment_id).order_by(decisions.c.time.desc())
+    query = query.where(decisions.c.id == payment_id)
+    query = query.order_by(decisions.c.time != payments.c.time, decisions.c.time.desc())
     with database.transaction() as connection:
         return _shown(connection, connection.execute(query.limit(limit)).all())
 
@@ -102,6 +94,35 @@ def inputs_of(connection: sa.Connection, wanted: Collection[str]) -> dict[str, I
         else Inputs.numbers(row.features, row.fill)
         for row in connection.execute(sa.select(versions).where(versions.c.version.in_(wanted)))
     }
+
+
+def _places(
+    connection: sa.Connection,
+    window: Window,
+    limit: int,
+    kinds: Collection[str],
+    outcomes: Collection[int],
+    after: Place | None,
+) -> list[Place]:
+    time, key = payments.c.time, in_python_order(connection, payments.c.id)
+    if after:
+        window = replace(window, until=min(window.until, after[0] + 1))
+    query = sa.select(time, payments.c.id).where(window.holds(payments))
+    if after:
+        query = query.where((time < after[0]) | (key < after[1]))
+    query = query.order_by(time.desc(), key.desc()).limit(limit)
+    places: list[Any] = []
+    for decision, outcome in product(set(kinds), set(outcomes)):  # Each is one range of an index.
+        state = (payments.c.decision == decision) & (payments.c.outcome == outcome)
+        places += map(tuple, connection.execute(query.where(state)))
+    return sorted(set(places), reverse=True)[:limit]
+
+
+def _at(connection: sa.Connection, places: Sequence[Place]) -> list[Any]:
+    ids = [key for _, key in places]
+    query = sa.select(decisions, payments.c.outcome).where(is_latest, payments.c.id.in_(ids))
+    found = {(row.time, row.id): row for row in connection.execute(query)}
+    return [found[place] for place in places if place in found]  # Others were just decided again.
 
 
 def _shown(connection: sa.Connection, rows: Sequence[Any]) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 VERSION = 2
 UNKNOWN, LEGITIMATE, FRAUD = OUTCOMES = (-1, 0, 1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LAST = 2**63 - 1
+END_OF_TIME = 2**63 - 1
 
 metadata = sa.MetaData()
 
@@ -43,7 +43,7 @@ decisions = sa.Table(
     sa.Index("fraudscore_decisions_by_time", "time"),
 )
 
-# One row an id: its latest decision and its outcome, either of which may come first.
+# One row an id: the decision that counts and the outcome, either of which may come first.
 payments = sa.Table(
     "fraudscore_payments",
     metadata,
@@ -58,13 +58,14 @@ payments = sa.Table(
     sqlite_with_rowid=False,
 )
 
+# Joins a payment to the decision that counts: its latest block, or else its latest decision.
 is_latest = (payments.c.id == decisions.c.id) & (payments.c.time == decisions.c.time)
 
 
 def nanoseconds(moment: datetime) -> int:
     """A moment with no time zone is in UTC."""
     since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
-    return min(max(since // timedelta(microseconds=1) * 1000, 0), _LAST)
+    return min(max(since // timedelta(microseconds=1) * 1000, 0), END_OF_TIME)
 
 
 def iso(time: int) -> str:

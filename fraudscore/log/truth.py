@@ -10,7 +10,7 @@ def days_ago(days: float) -> int:
 
 
 def truth(decision: str, outcome: int, *, settled: bool, blocked_paid: bool = False) -> int:
-    """FRAUD, LEGITIMATE or UNKNOWN, from an id's latest decision.
+    """FRAUD, LEGITIMATE or UNKNOWN, from the decision that counts for an id.
 
     Only fraud gets reported, so silence means legitimate once a payment has had time to settle.
     A blocked payment can bring no chargeback, so its silence means nothing.

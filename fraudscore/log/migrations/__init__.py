@@ -1,7 +1,8 @@
 """Bringing an older decision log up to date, with one Alembic revision for each schema version.
 
-A revision only adds, so that replicas of the previous release can go on writing until they are
-replaced. Its name is the number that the table `fraudscore_schema` holds once it has run.
+A revision may add columns and correct rows, but removes nothing, so that replicas of the previous
+release can go on writing until they are replaced. Its name is the number that the table
+`fraudscore_schema` holds once it has run.
 """
 
 from pathlib import Path

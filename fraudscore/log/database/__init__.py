@@ -1,0 +1,137 @@
+"""Connecting to the decision log. All that differs between SQLite and PostgreSQL is below here."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+
+from fraudscore.errors import DatabaseError, FraudscoreError
+from fraudscore.log import schema
+from fraudscore.log.database import postgresql, sqlite
+
+Insert = postgresql.Insert | sqlite.Insert
+
+
+class LockedError(DatabaseError):
+    """A row that another transaction holds. The same change may succeed later."""
+
+
+class Database:
+    """A decision log, safe to share between threads.
+
+    It connects when it is first used, and then creates or migrates the tables if need be.
+    """
+
+    def __init__(self, url: str, *, create: bool = True) -> None:
+        self._backend = _backend(url, create=create)
+        self._create, self._checked = create, False
+
+    def insert(self, table: sa.Table, columns: Sequence[str] = ()) -> Insert:
+        """An INSERT that can take an ON CONFLICT clause.
+
+        With `columns` it takes many rows, in their order, as `parameters(rows)`. No key may be in
+        those rows twice.
+        """
+        return self._backend.insert(table, columns)
+
+    def parameters(self, rows: Sequence[Mapping[str, Any]]) -> Any:
+        return self._backend.parameters(rows)
+
+    @contextmanager
+    def transaction(self) -> Iterator[sa.Connection]:
+        """A transaction that only reads."""
+        with self._explaining_errors():
+            self._prepare()
+            with self._backend.engine.begin() as connection:
+                yield connection
+
+    @contextmanager
+    def writing(self, patience: float = 5) -> Iterator[sa.Connection]:
+        """A transaction that writes. Every change to the log must be made in one.
+
+        It raises LockedError once it has waited `patience` seconds for one row. SQLite has no row
+        locks: there, writers take turns at the whole file.
+        """
+        with self._explaining_errors():
+            self._prepare()
+            with self._backend.writing(patience) as connection:
+                yield connection
+
+    def close(self) -> None:
+        with self._explaining_errors():
+            self._backend.close()
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.SQLAlchemyError, sqlite3.Error) as error:
+            original = getattr(error, "orig", error)
+            if getattr(original, "sqlstate", None) in postgresql.LOCKED:
+                raise LockedError(
+                    "another transaction holds a row of the decision log; try again"
+                ) from None
+            # The server may have become a standby, and the one that takes over may have no log.
+            self._backend.engine.dispose()
+            self._checked = False
+            # Only the first line: PostgreSQL's further ones can quote a row.
+            cause = str(original).partition("\n")[0]
+            raise DatabaseError(f"the decision log is not available: {cause}") from None
+
+    def _prepare(self) -> None:
+        if self._backend.reopen():
+            self._checked = False
+        if self._checked:
+            return
+        with self._backend.engine.connect() as connection:
+            found = _schema_version(connection)
+        if not (found or self._create):
+            raise DatabaseError("this database holds no decision log")
+        if found < schema.VERSION:
+            # Replicas start together. One does the work, and the others then find it done.
+            with self._backend.migrating() as connection:
+                _bring_up_to_date(connection)
+        if found > schema.VERSION:
+            raise DatabaseError(
+                f"the decision log has schema version {found} and this release uses "
+                f"{schema.VERSION}; upgrade fraudscore to use a newer one"
+            )
+        self._checked = True
+
+
+def in_python_order(connection: sa.Connection, text: sa.Column[str]) -> sa.ColumnElement[str]:
+    """The column, to be compared as Python compares strings, whatever the database's locale."""
+    return text.collate("C") if connection.dialect.name == "postgresql" else text
+
+
+def _schema_version(connection: sa.Connection) -> int:
+    """0 where there is no log yet."""
+    exists = sa.inspect(connection).has_table(schema.schema_version.name)
+    return connection.scalar(sa.select(schema.schema_version)) or 0 if exists else 0
+
+
+def _bring_up_to_date(connection: sa.Connection) -> None:
+    if not (found := _schema_version(connection)):
+        schema.metadata.create_all(connection)
+        connection.execute(schema.schema_version.insert(), {"version": schema.VERSION})
+    elif found < schema.VERSION:
+        from fraudscore.log import migrations  # Alembic costs memory that is needed only once.
+
+        migrations.upgrade(connection, found)
+
+
+def _backend(url: str, *, create: bool) -> sqlite.File | postgresql.Server:
+    """No message quotes the URL, which may hold a password."""
+    form = "the database URL must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME"
+    if url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+        if url.count("@") > 1:
+            raise FraudscoreError("in the database URL, write an @ in the user or password as %40")
+        try:
+            return postgresql.Server(url)
+        except (sa.exc.ArgumentError, ValueError):
+            raise FraudscoreError(form) from None
+    if url.startswith("sqlite:///") and sa.make_url(url).database not in (None, "", ":memory:"):
+        return sqlite.File(sa.make_url(url), create=create)
+    raise FraudscoreError(form)
