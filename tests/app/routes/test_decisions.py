@@ -70,9 +70,10 @@ def test_a_retry_is_kept_and_counts_once(logging, database, run):
     logging.post("/score/batch", json=[FRAUD | {"id": 1}, FRAUD | {"id": "1"}])
     pay(logging, 1)
     kept = get(logging, "/decisions/1")
-    assert [entry["decision"] for entry in (kept, *kept["earlier"])] == ["allow", "block", "block"]
-    assert get(logging, "/monitor")["decisions"] == {"allow": 1, "review": 0, "block": 0}
-    assert len(run("export", "--database", database, "--settled", 0).out.splitlines()) == 2
+    assert [entry["decision"] for entry in (kept, *kept["earlier"])] == ["block", "allow", "block"]
+    assert get(logging, "/monitor")["decisions"] == {"allow": 0, "review": 0, "block": 1}
+    exported = run("export", "--database", database, "--settled", 0, "--blocked", "paid")
+    assert len(exported.out.splitlines()) == 2
 
 
 def test_outcomes_may_repeat_be_corrected_and_come_early(logging):

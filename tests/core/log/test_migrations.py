@@ -72,3 +72,8 @@ def test_a_migration_that_is_killed_before_it_commits_changes_nothing(old_log, r
     with pytest.raises((sqlite3.Error, psycopg.Error), match="inputs"):
         execute(old_log, "SELECT inputs FROM fraudscore_versions")
     assert run(*EXPORT, old_log).out == EXPORTED
+
+
+def test_a_block_that_a_later_decision_hid_in_schema_1_counts_again(old_log, run):
+    execute(old_log, "UPDATE fraudscore_decisions SET decision = 'block' WHERE decision = 'review'")
+    assert "1 blocked" in run("export", "--settled", 0, "--database", old_log, status=1).err
