@@ -52,6 +52,11 @@ class _Flow(FlowControl):
 class Connection(ZttpProtocol):
     """One client's connection. It has one request at a time, and reads little beyond that one."""
 
+    # With over thirty attributes in its dictionary, Python would look up each of them slowly.
+    __slots__ = (
+        *("limits", "taken", "since", "_idle", "_stalled", "_ended", "_received", "_held"),
+        *("_unread", "_timeout", "_keep_alive", "_timer"),
+    )
     flow: _Flow
     cycle: RequestResponseCycle | None  # type: ignore[assignment]
 
@@ -91,13 +96,15 @@ class Connection(ZttpProtocol):
                 self._rest()
             return
         self._received += len(data)
-        if self._received <= LEAST:
-            super().data_received(data)
-        elif self._hold(min(self._received, MOST_BUFFERED)):
-            super().data_received(data)
-            self._pace()
-        else:
+        if self._received > LEAST and not self._hold(min(self._received, MOST_BUFFERED)):
             self._refuse()
+            return
+        try:
+            self.handle_events(self.conn.receive_event(data))
+        except zttp.RemoteProtocolError:
+            self.handle_remote_protocol_error()
+        if self._held:
+            self._pace()
 
     def eof_received(self) -> bool:  # type: ignore[override]
         """A client that has only closed its own side still gets its answers."""
@@ -127,9 +134,9 @@ class Connection(ZttpProtocol):
 
     def on_response_complete(self) -> None:
         """Go on to the next request, if one has come."""
-        self.since = perf_counter_ns()
         if self.transport.is_closing():
             return
+        self.since = perf_counter_ns()
         if self.cycle and self.cycle.more_body:
             self.cycle.body.clear()
             self._hold(0)

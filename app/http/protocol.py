@@ -24,6 +24,8 @@ _PATH = ROUTE.encode()
 class Protocol(Connection):
     """A connection that passes plain scoring requests to `submit`, and writes their replies."""
 
+    __slots__ = ("_authorization", "_count", "_share", "_submit")
+
     def __init__(
         self,
         limits: Limits,
@@ -38,21 +40,29 @@ class Protocol(Connection):
 
     def handle_events(self, event: Event) -> None:
         if type(event) is not Request:
-            return super().handle_events(event)
-        body = b""
-        if self._is_plain(event) and type(data := self.conn.next_event()) is Data:
-            body = data.data
-            if type(self.conn.next_event()) is EndOfMessage:
-                return self._take(event.query, body)
-        super().handle_events(event)
+            super().handle_events(event)
+        elif not self._is_plain(event) or type(data := self.conn.next_event()) is not Data:
+            self._pass_on(event, b"")
+        elif type(self.conn.next_event()) is not EndOfMessage:
+            self._pass_on(event, data.data)
+        else:
+            self.taken = True
+            self._share.free -= LEAST
+            if self._share.free >= 0:
+                self._submit(event.query, data.data, self._answer)
+            else:
+                self.loop.call_soon(self._answer, REFUSAL)
+
+    def _pass_on(self, request: Request, body: bytes) -> None:
+        """Give uvicorn a request, with as much of its body as has been read here."""
+        super().handle_events(request)
         if self.cycle:
             self.cycle.body[:0] = body
             # An HTTP/1.0 client waits for the close, unless told otherwise, and it is not told.
-            self.cycle.keep_alive &= event.http_version == b"1.1"
-        return None
+            self.cycle.keep_alive &= request.http_version == b"1.1"
 
     def _is_plain(self, request: Request) -> bool:
-        header = request.headers.get  # type: ignore[union-attr]
+        headers: Any = request.headers
         key = self._authorization
         return (
             request.path == _PATH
@@ -60,20 +70,12 @@ class Protocol(Connection):
             and request.http_version == b"1.1"
             and request.query.isascii()
             and not (request.end_stream or request.expect_continue)
-            and 0 < len(length := header(b"content-length", b"")) < 6
+            and 0 < len(length := headers.get(b"content-length", b"")) < 6
             and int(length) <= LEAST
-            and header(b"content-encoding") is None
-            and (key is None or compare_digest(header(b"authorization", b""), key))
+            and headers.get(b"content-encoding") is None
+            and (key is None or compare_digest(headers.get(b"authorization", b""), key))
             and self.deadline == math.inf  # Otherwise the server is shutting down.
         )
-
-    def _take(self, query: bytes, body: bytes) -> None:
-        self.taken = True
-        self._share.free -= LEAST
-        if self._share.free >= 0:
-            self._submit(query, body, self._answer)
-        else:
-            self.loop.call_soon(self._answer, REFUSAL)
 
     def _answer(self, reply: Reply) -> None:
         self._share.free += LEAST
