@@ -18,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from fraudscore import artifact
 from fraudscore.inputs.dataset import Dataset
 from fraudscore.inputs.description import Inputs
+from fraudscore.scorers.trees import Trees
 from training import pipeline
 from training.options import Options
 
@@ -59,6 +60,16 @@ def trained(data, fill_blanks=False, **options):
     if fill_blanks:
         data = replace(data, inputs=Inputs.numbers(data.inputs.names, data.values[0]))
     return artifact.decode(artifact.encode(pipeline.train(data, Options(**options)).model))
+
+
+def chains(leaves, d, size):
+    """About `size` bytes of trees. Each is one long chain, and no two splits share a threshold."""
+    random, nodes = np.random.default_rng(0), 2 * leaves - 1
+    node = np.arange(size // (28 * nodes + 4) * nodes)
+    splits = (node % nodes % 2 == 0) & (node % nodes < nodes - 1)
+    feature = np.where(splits, random.integers(d, size=len(node)), -1)
+    threshold, value = random.normal(size=(2, len(node)))
+    return Trees(node[::nodes], feature, threshold, node + 1, node + 2, value, np.array([1.5, -2]))
 
 
 def sample():

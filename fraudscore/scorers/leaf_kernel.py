@@ -77,9 +77,10 @@ def add_leaves(
     row_of: Ints,  # (tiles, intervals) its row in `table`
     table: Ints,  # (rows, TILE)
     value: Floats,  # (tiles * TILE * SLOTS,)
-    path_start: Ints,  # (len(value) + 1,) each slot's first step in the two arrays below
-    path_feature: Ints,
-    path_change: Floats,
+    node: Ints,  # (len(value),) each slot's leaf, or 0 where it has no step above it
+    above: Ints,  # (nodes,) each one's parent, or 0 where that is a root
+    step_feature: Ints,  # (nodes,) the feature that its parent splits on
+    step_change: Floats,  # (nodes,) its value less its parent's
 ) -> None:
     # Indices are unsigned in the inner loops, which spares numba's test for a negative one.
     u: Any = np.uint64
@@ -117,7 +118,7 @@ def add_leaves(
                 scores[start + i] += (a + b) + (c + d)
                 if len(contributions):
                     for w in range(TILE):
-                        slot = u(tile * TILE * SLOTS + slots[w])
-                        for step in range(path_start[slot], path_start[slot + u(1)]):
-                            feature = path_feature[u(step)]
-                            contributions[u(start + i), feature] += path_change[u(step)]
+                        step = node[u(tile * TILE * SLOTS + slots[w])]
+                        while step:
+                            contributions[u(start + i), step_feature[step]] += step_change[step]
+                            step = above[step]

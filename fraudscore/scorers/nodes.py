@@ -26,6 +26,20 @@ class Nodes:
     # (2,) the slope and offset that turn a raw score into a log2 ratio
     affine: Floats = field(default_factory=lambda: np.array([1.0, 0.0]))
 
+    def part(self, start: int, stop: int) -> "Nodes":
+        """Some of the trees. The offset goes with the first part, so that parts add up."""
+        first = int(self.roots[start])
+        at = slice(first, self.roots[stop] if stop < len(self.roots) else None)
+        return Nodes(
+            self.roots[start:stop] - first,
+            self.feature[at],
+            self.threshold[at],
+            self.left[at] - first,
+            self.right[at] - first,
+            self.value[at],
+            self.affine * [1, start == 0],
+        )
+
     def is_sound(self, d: int) -> bool:
         """Whether these are trees over d features. The compiled scorer checks no bounds itself."""
         n = self.value.size

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,9 +7,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import fraudscore
+from fraudscore import artifact
 from fraudscore.errors import RowError
 from fraudscore.scorers.trees import Trees
-from tests.support import ENSEMBLE, GAUSSIAN, same, sample
+from tests.support import ENSEMBLE, GAUSSIAN, chains, same, sample
 
 MODELS = [fraudscore.load(GAUSSIAN), fraudscore.load(ENSEMBLE)]
 
@@ -69,3 +72,28 @@ def test_the_size_of_the_batch_changes_no_score(model):
     assert same(
         np.concatenate([model.score(row[None]).log2_ratio for row in x]), model.score(x).log2_ratio
     )
+
+
+def test_an_ensemble_of_several_blocks_gives_what_walking_gives():
+    random = np.random.default_rng(0)
+    trees, x = random_trees(random, 1500, 300), random.integers(-10, 11, (3, 300)) / 2
+    scores, contributions = zip(*(walk(trees, row) for row in x), strict=True)
+    assert same(trees.score(x), scores)
+    assert same(trees.explain(x)[1], contributions)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("leaves", [1, 2, 17, 256])
+def test_the_largest_artifact_takes_bounded_memory_whatever_its_trees_are_like(leaves):
+    trees, x = (
+        chains(leaves, 1000, artifact.MAX_BYTES),
+        np.random.default_rng(1).normal(size=(1, 1000)),
+    )
+    assert trees.is_sound(1000)
+    tracemalloc.start()
+    try:
+        score, (_, peak) = trees.score(x), tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 10 * artifact.MAX_BYTES
+    assert same(score, [walk(trees, x[0])[0]])
