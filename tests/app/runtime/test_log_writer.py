@@ -1,6 +1,7 @@
 """No decision is lost to load, a failover, a pooler, a locked row or a file that moves."""
 
 import fcntl
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -34,6 +35,24 @@ def test_eight_large_batches_at_once_are_all_stored(serve, database):
         replies = list(pool.map(lambda some: batch(server, some), keys))
     assert [reply.status_code for reply in replies] == [200] * 8
     wait_for(lambda: len(stored(database)) == 80_000)
+
+
+def test_a_full_queue_refuses_batches_before_scoring_and_still_takes_payments(serve, tmp_path):
+    program = (
+        "import sys; from app.runtime import log_writer as w; from fraudscore.cli.main import main;"
+        "w.MAX_PENDING, w.DOWN_SECONDS = 300, 60; main(sys.argv[1:])"
+    )
+    url = f"sqlite:///{tmp_path}/log.db"
+    server = serve(command=(sys.executable, "-c", program, "serve"), database=url)
+    wait_for(lambda: pay(server, "first"))
+    before = len(stored(url))
+    with closing(Database(url)) as log, log.writing():
+        assert batch(server, range(300)).status_code == 200
+        refused = batch(server, range(300, 600))
+        assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+        pay(server, "live")
+    assert server.metric("decisions_total") == before + 301
+    wait_for(lambda: len(stored(url)) == before + 301)
 
 
 @pytest.mark.parametrize("hosts", ["{0},{1}", "{1},{0}"])
