@@ -26,7 +26,7 @@ class Settings(BaseSettings):
     database_wait: Seconds = 0.5
     body_timeout: Seconds = 15
     keep_alive: Seconds = 620  # A load balancer must close first, and Google Cloud's waits 600.
-    request_memory: Annotated[int, Field(ge=1)] = 256  # MiB
+    request_memory: Annotated[int, Field(ge=1)] = 192  # MiB
     handover: Path | None = None  # `fraudscore serve` sets it for its own workers.
     metrics_dir: Path | None = None  # Where the workers of one service pool their counts.
     api_key: SecretStr | None = None

@@ -1,6 +1,7 @@
 """Reading and unpacking request bodies, within the limits of size, time and the budget."""
 
 import asyncio
+import io
 import zlib
 from contextlib import suppress
 
@@ -19,25 +20,24 @@ async def read_body(scope: Scope, receive: Receive, timeout: float) -> bytes:
     headers = dict(scope["headers"])
     declared = int(headers.get(b"content-length", b"").lstrip(b"0") or 0)
     # A body that cannot fit is refused unread, but only bytes that have come hold any room.
-    claim.resize(_checked(declared))
+    claim.admit(_checked(declared))
     claim.release()
     encoding = headers.get(b"content-encoding", b"").lower()
     unpacker = None if encoding in (b"", b"identity") else _Unpacker(encoding)
-    parts, size, more = [], 0, True
+    body, more = io.BytesIO(), True  # Unlike a list of parts, it becomes bytes without a copy.
     try:
         async with asyncio.timeout(timeout):
             while more:
                 if (message := await receive())["type"] != "http.request":
                     raise HTTPException(400, "the client left before the body was complete")
                 part, more = message.get("body", b""), message.get("more_body", False)
-                parts.append(unpacker.unpack(part, more) if unpacker else part)
-                size = _checked(size + len(parts[-1]))
-                if size > SMALL or not more:
-                    claim.resize(size)
+                body.write(unpacker.unpack(part, more) if unpacker else part)
+                if (size := _checked(body.tell())) > SMALL or not more:
+                    claim.admit(size)
     except TimeoutError:
         late = f"the body did not arrive within {timeout:g} seconds"
         raise HTTPException(408, late, {"Connection": "close"}) from None
-    return b"".join(parts)
+    return body.getvalue()
 
 
 class _Unpacker:

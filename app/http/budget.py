@@ -1,6 +1,7 @@
 """A worker's budget of memory for the requests in flight, and each request's claim on it."""
 
 import asyncio
+import math
 from dataclasses import dataclass
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -27,6 +28,8 @@ class Budget:
         self.large = Share(size // 2)  # Batches and uploads, and their answers.
         self.buffers = Share(size * 3 // 8)  # Bytes that connections have yet to parse or send.
         self.small = Share(size // 8)
+        # Large requests queue to be scored. If all ran at once, all else would wait for them all.
+        self.turns = asyncio.Semaphore(2)
 
 
 class Claim:
@@ -35,24 +38,38 @@ class Claim:
     def __init__(self, budget: Budget) -> None:
         self._budget, self._share = budget, budget.small
         self._wanted = self._held = 0
+        self._has_turn = False
 
-    def resize(self, size: int, *, force: bool = False) -> None:
-        """Hold `size` bytes in place of what was held, or else nothing and raise BusyError."""
+    def admit(self, size: int) -> None:
+        """Hold room for a body. Large ones leave a third of their share for work and answers."""
+        self.resize(size, spare=self._budget.large.size // 3 if size > SMALL else 0)
+
+    def add(self, size: int) -> None:
+        self.resize(self._wanted + size, spare=0)
+
+    def resize(self, size: int, spare: float) -> None:
+        """Hold `size` bytes in place of what was held, if `spare` are left, or raise BusyError."""
         self.release()
         share = self._budget.small if size <= SMALL else self._budget.large
         # However large a request is, it fits in a worker that has little else to do.
-        held = min(max(size, LEAST), share.size * 3 // 4)
-        if held > share.free and not force:
+        held = min(max(size, LEAST), share.size * 5 // 8)
+        if share.free - held < spare:
             raise BusyError(BUSY)
         share.free -= held
         self._share, self._wanted, self._held = share, size, held
 
-    def add(self, size: int) -> None:
-        self.resize(self._wanted + size)
-
     def release(self) -> None:
         self._share.free += self._held
         self._wanted = self._held = 0
+
+    async def take_turn(self) -> None:
+        if self._share is self._budget.large:
+            self._has_turn = await self._budget.turns.acquire()
+
+    def end_turn(self) -> None:
+        if self._has_turn:
+            self._has_turn = False
+            self._budget.turns.release()
 
 
 @dataclass
@@ -72,7 +89,7 @@ class Claims:
         async def send_in_pieces(message: Message) -> None:
             if len(body := message.get("body", b"")) <= PIECE:
                 return await send(message)
-            claim.resize(len(body), force=True)
+            claim.resize(len(body), spare=-math.inf)  # It is there, whether or not it fits.
             try:
                 async with asyncio.timeout(self.timeout):
                     for start in range(0, len(body), PIECE):

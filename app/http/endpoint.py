@@ -28,10 +28,13 @@ class Endpoint:
         try:
             self.access.check(SCORE, scope)
             body = await read_body(scope, receive, self.timeout)
+            await scope["claim"].take_turn()
             status, headers, body = await self.handler(scope, body)
         except (HTTPException, FraudscoreError) as error:
             status, headers, body = error_reply(self.route, error)
-        finally:  # Counted first, so that whoever has the answer finds it in the metrics.
+        finally:
+            scope["claim"].end_turn()
+            # Counted first, so that whoever has the answer finds it in the metrics.
             self.count(self.route, status, perf_counter_ns() - started)
         length = (b"content-length", b"%d" % len(body))
         await send({"type": "http.response.start", "status": status, "headers": [*headers, length]})

@@ -1,6 +1,7 @@
 """The routes `POST /score` and `POST /score/batch`."""
 
 import asyncio
+import io
 from collections.abc import Iterable, Iterator
 
 from starlette.types import Scope
@@ -47,12 +48,14 @@ async def singles(service: Service, query_string: bytes, bodies: list[bytes]) ->
 async def batch(service: Service, scope: Scope, body: bytes) -> Reply:
     live, query = service.live(), parse_query(scope["query_string"])
     slices = claimed(scope, live, query, live.parser.slices(body))
-    pieces = []
+    text, mark = io.BytesIO(), b"["
     for answers in await service.pipeline.run(live, slices, query):
         if query.explain:  # Reasons take long enough to encode that others need a turn.
             await asyncio.sleep(0)
-        pieces += [b",", encode(list(each(answers)))[1:-1]]
-    return 200, JSON, b"".join([b"[", *pieces[1:], b"]"])
+        text.write(mark + encode(list(each(answers)))[1:-1])
+        mark = b","
+    text.write(b"]" if text.tell() else b"[]")
+    return 200, JSON, text.getvalue()
 
 
 def claimed(
@@ -66,3 +69,4 @@ def claimed(
     for payments in slices:
         scope["claim"].add(row * len(payments[0]))
         yield payments
+    scope["claim"].end_turn()  # A wait for the log must not keep other batches from scoring.

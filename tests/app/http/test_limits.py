@@ -31,11 +31,11 @@ def still_serves(server):
 def test_large_claims_leave_room_for_small_ones_and_give_back_what_they_took():
     budget = Budget(2**24)
     huge, second, small = Claim(budget), Claim(budget), Claim(budget)
-    huge.resize(2**30)
-    second.resize(2**20)
+    huge.admit(2**30)
+    second.add(2**20)
     with pytest.raises(BusyError):
-        second.add(2**21)
-    small.resize(500)
+        second.add(2**22)
+    small.admit(500)
     huge.release()
     small.release()
     assert all(share.free == share.size for share in (budget.large, budget.small))
