@@ -29,8 +29,7 @@ WORK = ROOT / "build/bench"
 _SHARED = ["scikit-learn==1.9.1", "uvloop", "httptools"]
 ENVIRONMENTS = {
     "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", *_SHARED],
-    "mosec": ["mosec==0.9.8", "msgspec", *_SHARED],
-    "bentoml": ["bentoml==1.4.40", *_SHARED],
+    "mosec": ["mosec==0.9.8", f"--requirement={ROOT}/requirements/serve.txt"],
     "plain": ["fastapi", "uvicorn", "pandas", "pyarrow", "xgboost-cpu==3.2.0", *_SHARED],
 }
 

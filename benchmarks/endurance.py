@@ -1,20 +1,39 @@
-"""Swapping models under load."""
+"""Swapping models, and replacing workers, under load."""
 
 import json
 import resource
+import signal
+import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import httpx
 import numpy as np
 
 from benchmarks.bench import WORK, Bench, Table
 from benchmarks.load import Figures, Load, encoded, objects
 from fraudscore.store.promotion import Store
-from tests.support import ENSEMBLE, GAUSSIAN, Server, same, wait_for
+from tests.support import ENSEMBLE, GAUSSIAN, Server, free_port, same, wait_for
+
+# A request that fails is not tried again, so that every failure shows.
+NGINX = """
+daemon off; pid nginx.pid; error_log stderr; events {}
+http {
+    access_log off; client_body_temp_path .; proxy_temp_path .; keepalive_requests 100000000;
+    upstream service { server 127.0.0.1:%d; keepalive 64; keepalive_requests 100000000; }
+    server {
+        listen 127.0.0.1:%d;
+        location / {
+            proxy_pass http://service; proxy_next_upstream off;
+            proxy_http_version 1.1; proxy_set_header Connection "";
+        }
+    }
+}
+"""
 
 
 class Rig:
@@ -146,3 +165,53 @@ def soak(bench: Bench) -> list[Table]:
             ),
         }
     return [[["Measure", "Result"], *map(list, table.items())]]
+
+
+@contextmanager
+def _nginx(upstream: int) -> Iterator[httpx.Client]:
+    with TemporaryDirectory(dir=WORK) as directory:
+        Path(directory, "nginx.conf").write_text(NGINX % (upstream, port := free_port()))
+        with (
+            subprocess.Popen(["nginx", "-p", directory, "-c", "nginx.conf"]) as nginx,
+            httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client,
+        ):
+
+            def answers() -> bool:
+                with suppress(httpx.TransportError):
+                    return client.get("/healthz").is_success
+                return False
+
+            try:
+                wait_for(answers)
+                yield client
+            finally:
+                nginx.terminate()
+
+
+def proxy(bench: Bench) -> list[Table]:
+    table = [["Through nginx", "Requests", "A second", "p99, ms", "Health checks", "Failed"]]
+    checks: list[bool] = []
+
+    def check_health(stopped_workers: int) -> None:
+        """For a few seconds, and until that many workers have stopped."""
+        enough = len(checks) + 150
+
+        def done() -> bool:
+            checks.append(client.get("/healthz").is_success)
+            stopped = rig.server.log.count("Finished server process")
+            return len(checks) >= enough and stopped == stopped_workers
+
+        wait_for(done, 60)
+
+    with _rig(bench, workers=2) as rig, _nginx(rig.server.port) as client:
+        for name, restarts in (("Steady", 0), ("Every worker replaced three times", 3)):
+            load, checks = Load(client.base_url.port, "/score", rig.bodies, 32, 120), []
+            check_health(0)
+            for n in range(1, restarts + 1):
+                rig.server.process.send_signal(signal.SIGHUP)
+                check_health(2 * n)
+            figures = load.stop()
+            numbers = f"{figures.requests:,}", f"{figures.rate:,.0f}", f"{figures.p99:.1f}"
+            failed = figures.failed + checks.count(False)
+            table.append([name, *numbers, str(len(checks)), str(failed)])
+    return [table]

@@ -4,7 +4,7 @@ import json
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,12 +36,13 @@ class Load:
         seconds: int,
         *,
         keep: bool = False,
-        header: str = "Accept: */*",
+        headers: Mapping[str, str] | None = None,
     ) -> None:
         with tempfile.NamedTemporaryFile(dir=WORK, delete=False) as file:
             file.writelines(b"%d\n%b" % (len(body), body) for body in bodies)
         self._file = Path(file.name)
-        options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", "-H", header]
+        options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s"]
+        options += [f"--header={name}: {value}" for name, value in (headers or {}).items()]
         script = ["-s", Path(__file__).with_suffix(".lua"), f"http://127.0.0.1:{port}{path}"]
         command = ["taskset", "-c", "1", "wrk", *options, *script, "--", self._file, "keep" * keep]
         self._process = subprocess.Popen(command, stdout=subprocess.PIPE)

@@ -17,6 +17,16 @@ from benchmarks.load import Figures, Load, encoded, objects
 from tests.support import BIN, ENSEMBLE, GAUSSIAN, ROOT, environment, free_port
 
 INFER = "/v2/models/fraudscore/infer"
+KEY = "3b1f9c0d7e5a4f68b2c1d0e9f8a7b6c5"
+TEN_HEADERS = {  # With Host, Content-Type and Content-Length.
+    "Authorization": f"Bearer {KEY}",
+    "Accept": "application/json",
+    "Accept-Encoding": "gzip, deflate",
+    "User-Agent": "payments-gateway/4.2 python-httpx/0.28.1",
+    "X-Request-Id": "0b9d5c1e-7a43-4f2b-9c58-6e1d2f3a4b5c",
+    "X-Forwarded-For": "192.0.2.17",
+    "Traceparent": "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",
+}
 
 
 def tensor(x: np.ndarray) -> dict[str, Any]:
@@ -32,6 +42,7 @@ class Recipe:
     path: str = "/score"
     requests: Callable[[np.ndarray], list[Any]] = objects  # One request for each row.
     variables: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
 
 
 def ours(model: Any = GAUSSIAN, *options: str) -> Recipe:
@@ -45,35 +56,22 @@ def logging_ours() -> Recipe:
     return ours(GAUSSIAN, "--database", f"sqlite:///{WORK}/requests.db")
 
 
-def uvicorn(target: str, *options: str) -> Recipe:
+def with_key() -> Recipe:
+    return replace(ours(), variables={"FRAUDSCORE_API_KEY": KEY}, headers=TEN_HEADERS)
+
+
+def fastapi() -> Recipe:
     port = free_port()
     quiet = ["--no-access-log", "--no-proxy-headers", "--no-server-header", "--no-date-header"]
-    command = [peer("plain", "uvicorn"), f"fastapi_server:{target}", "--port", port, *quiet]
-    return Recipe([*command, *options], port, variables={"PYTHONPATH": str(ROOT)})
+    return Recipe([peer("plain", "uvicorn"), "fastapi_server:app", "--port", port, *quiet], port)
 
 
 def mosec(batch: int) -> Recipe:
     port = free_port()
     options = ["--address", "127.0.0.1", "--port", port, "--log-level", "error"]
     command = [peer("mosec"), PEERS / "mosec_server.py", *options]
-    return Recipe(command, port, "/inference", variables={"BATCH": str(batch)})
-
-
-def bentoml() -> Recipe:
-    port = free_port()
-    command = [
-        peer("bentoml", "bentoml"),
-        "serve",
-        "bentoml_server:Scorer",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        port,
-    ]
-    variables = {"BENTOML_DO_NOT_TRACK": "true", "BENTOML_HOME": str(WORK / "bentoml-home")}
-    return Recipe(
-        command, port, "/score", lambda x: [{"row": row} for row in objects(x)], variables
-    )
+    variables = {"BATCH": str(batch), "MODEL": str(GAUSSIAN), "PYTHONPATH": str(ROOT)}
+    return Recipe(command, port, "/inference", variables=variables)
 
 
 def mlserver() -> Recipe:
@@ -108,17 +106,12 @@ RECIPES: dict[str, Callable[[], Recipe]] = {
     "fraudscore": ours,
     "fraudscore, ensemble": lambda: ours(ENSEMBLE),
     "fraudscore, SQLite log": logging_ours,
-    "uvicorn answering `{}`": lambda: uvicorn("empty"),
-    "uvicorn answering `{}` in one packet": lambda: uvicorn(
-        "empty", "--loop", "app.http.event_loop:Loop"
-    ),
+    "fraudscore, key and ten headers": with_key,
     "Mosec, batches of 32": lambda: mosec(32),
     "Mosec, batches of 256": lambda: mosec(256),
     "Mosec, no batches": lambda: mosec(1),
-    "FastAPI": lambda: uvicorn("app"),
-    "FastAPI, async route": lambda: replace(uvicorn("app"), path="/score/async"),
+    "FastAPI": fastapi,
     "MLServer": mlserver,
-    "BentoML": bentoml,
 }
 
 
@@ -149,9 +142,8 @@ class Running:
     def _answers(self, client: httpx.Client) -> bool:
         url = f"http://127.0.0.1:{self.recipe.port}{self.recipe.path}"
         with suppress(httpx.TransportError):
-            return client.post(
-                url, content=self.bodies[0], headers={"Content-Type": "application/json"}
-            ).is_success
+            headers = {"Content-Type": "application/json"} | self.recipe.headers
+            return client.post(url, content=self.bodies[0], headers=headers).is_success
         return False
 
     def _each(self, method: str) -> list[Any]:
@@ -190,7 +182,7 @@ class Running:
                 bodies or self.bodies,
                 connections,
                 seconds,
-                **options,
+                **{"headers": self.recipe.headers} | options,
             )
             figures = load.finish()
         if figures.failed:

@@ -1,7 +1,7 @@
 """HTTP speed and footprint."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
@@ -10,10 +10,15 @@ from matplotlib.figure import Figure
 
 from benchmarks.bench import Bench, Table, alternate, ratio
 from benchmarks.load import Figures, Load, encoded, objects
-from benchmarks.servers import INFER, RECIPES, Running, tensor
+from benchmarks.servers import INFER, RECIPES, TEN_HEADERS, Running, tensor
 from tests.support import ROOT
 
 ROUNDS, SECONDS = 7, 1
+OURS, KEYED, LOGGED = "fraudscore", "fraudscore, key and ten headers", "fraudscore, SQLite log"
+ENSEMBLE, EXPLAIN = "fraudscore, ensemble", "fraudscore, explain"
+MOSEC, MOSEC_KEYED = "Mosec", "Mosec, ten headers"
+# Mosec does best with batches as large as the number of connections.
+MOSEC_AT = {1: "Mosec, no batches", 32: "Mosec, batches of 32", 256: "Mosec, batches of 256"}
 
 
 @contextmanager
@@ -32,19 +37,25 @@ def _column(results: dict[str, list[Figures]], field: str) -> dict[str, list[flo
 
 
 def requests(bench: Bench) -> list[Table]:
-    with _running(bench, RECIPES) as servers:
-        contenders = {name: server.measure for name, server in servers.items()}
-        for name in ("fraudscore", "fraudscore, ensemble"):
-            contenders[f"{name}, explain"] = partial(
-                servers[name].measure, path="/score?explain=true"
-            )
-        names = sorted(contenders, key=lambda name: not name.startswith("fraudscore"))
-        one, some, many = (
-            alternate(
-                {name: partial(contenders[name], connections, SECONDS) for name in names}, ROUNDS
-            )
-            for connections in (1, 32, 256)
-        )
+    with _running(bench, [name for name in RECIPES if name != "FastAPI"]) as servers:
+
+        def contenders(connections: int) -> dict[str, Callable[[], Figures]]:
+            """Neighbours here are neighbours in time, so their ratio is the steadiest."""
+            mosec = servers[MOSEC_AT[connections]].measure
+            measures = {
+                ENSEMBLE: servers[ENSEMBLE].measure,
+                EXPLAIN: partial(servers[OURS].measure, path="/score?explain=true"),
+                OURS: servers[OURS].measure,
+                MOSEC: mosec,
+                KEYED: servers[KEYED].measure,
+                MOSEC_KEYED: partial(mosec, headers=TEN_HEADERS),
+                LOGGED: servers[LOGGED].measure,
+                "MLServer": servers["MLServer"].measure,
+            }
+            return {name: partial(f, connections, SECONDS) for name, f in measures.items()}
+
+        one, some, many = (alternate(contenders(n), ROUNDS) for n in MOSEC_AT)
+    names = [OURS, KEYED, ENSEMBLE, EXPLAIN, LOGGED, MOSEC, MOSEC_KEYED, "MLServer"]
     wait, rates = _column(one, "median"), {32: _column(some, "rate"), 256: _column(many, "rate")}
     columns = [
         (wait, ".3f"),
@@ -62,12 +73,12 @@ def requests(bench: Bench) -> list[Table]:
 
     ratios = [["This", "against", "1: times quicker", "32: rate", "256: rate"]]
     for this, other in [
-        *(("fraudscore", name) for name in names if not name.startswith("fraudscore")),
-        ("uvicorn answering `{}` in one packet", "Mosec, batches of 256"),
-        ("fraudscore, ensemble", "fraudscore"),
-        ("fraudscore, explain", "fraudscore"),
-        ("fraudscore, ensemble, explain", "fraudscore, ensemble"),
-        ("fraudscore, SQLite log", "MLServer"),
+        (OURS, MOSEC),
+        (KEYED, MOSEC_KEYED),
+        (OURS, "MLServer"),
+        (LOGGED, "MLServer"),
+        (ENSEMBLE, OURS),
+        (EXPLAIN, OURS),
     ]:
         ratios.append(
             [
@@ -77,9 +88,7 @@ def requests(bench: Bench) -> list[Table]:
                 *(ratio(r[this], r[other]) for r in rates.values()),
             ]
         )
-    _chart(
-        {name: float(np.median(rate)) for name, rate in rates[32].items() if "explain" not in name}
-    )
+    _chart({name: float(np.median(rate)) for name, rate in rates[32].items()})
     return [figures, ratios]
 
 
@@ -95,7 +104,7 @@ def batches(bench: Bench) -> list[Table]:
             "Gaussian is quicker by",
         ]
     ]
-    ours = ("fraudscore", "fraudscore, ensemble")
+    ours = (OURS, ENSEMBLE)
     with _running(bench, [*ours, "FastAPI", "MLServer"]) as servers:
         for rows in (10, 1000, 10_000):
             x = np.random.default_rng(rows).choice(bench.cards.x, rows)
@@ -116,7 +125,7 @@ def batches(bench: Bench) -> list[Table]:
             binary = {
                 "path": INFER,
                 "bodies": [head + x.tobytes()],
-                "header": f"Inference-Header-Content-Length: {len(head)}",
+                "headers": {"Inference-Header-Content-Length": str(len(head))},
             }
             for route, request, other, theirs in (
                 ("`/score/batch`", batch, "FastAPI", batch),
@@ -166,12 +175,7 @@ def footprint(bench: Bench) -> list[Table]:
             server.measure(32, 2)
             return server.startup, server.megabytes
 
-    names = [
-        name
-        for name in RECIPES
-        if "{}" not in name
-        and name not in ("Mosec, no batches", "Mosec, batches of 256", "FastAPI, async route")
-    ]
+    names = [OURS, ENSEMBLE, LOGGED, MOSEC_AT[32], "FastAPI", "MLServer"]
     results = alternate({name: partial(start, name) for name in names}, 3)
     table = [["Server", "To the first score, s", "Against MLServer", "Resident after load, MB"]]
     for name, rounds in results.items():
@@ -183,12 +187,10 @@ def footprint(bench: Bench) -> list[Table]:
 
 def _chart(rates: dict[str, float]) -> None:
     names = sorted(rates, key=rates.__getitem__)
-    figure = Figure(figsize=(7.5, 3.6), layout="constrained")
+    figure = Figure(figsize=(7.5, 2.8), layout="constrained")
     axes = figure.subplots()
     colours = ["#1f5fa8" if name.startswith("fraudscore") else "#a9b1bf" for name in names]
-    bars = axes.barh(
-        [name.replace("`", "") for name in names], [rates[name] for name in names], color=colours
-    )
+    bars = axes.barh(names, [rates[name] for name in names], color=colours)
     axes.bar_label(bars, fmt="{:,.0f}", padding=3)
     axes.set(title="Requests a second: one core, 32 connections", xticks=[], xmargin=0.12)
     axes.spines[["top", "right", "bottom"]].set_visible(False)

@@ -1,8 +1,6 @@
-"""FastAPI, pydantic and scikit-learn, the usual way; and the least that uvicorn can be asked."""
+"""FastAPI, pydantic and scikit-learn, the usual way."""
 
 import os
-from collections.abc import Callable
-from typing import Any
 
 import joblib
 import numpy as np
@@ -27,24 +25,10 @@ def answers(rows: list[Transaction]) -> list[Answer]:
 
 
 @app.post("/score")
-def score(row: Transaction) -> Answer:
-    return answers([row])[0]
-
-
-@app.post("/score/async")
-async def score_on_the_loop(row: Transaction) -> Answer:
+async def score(row: Transaction) -> Answer:  # Quicker than on FastAPI's threads.
     return answers([row])[0]
 
 
 @app.post("/score/batch")
 async def score_batch(rows: list[Transaction]) -> list[Answer]:
     return answers(rows)
-
-
-async def empty(scope: Any, receive: Callable[..., Any], send: Callable[..., Any]) -> None:
-    if scope["type"] == "http":
-        await receive()
-        await send(
-            {"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"2")]}
-        )
-        await send({"type": "http.response.body", "body": b"{}"})

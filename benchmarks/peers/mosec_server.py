@@ -1,31 +1,36 @@
-import os
-from typing import Any
+"""Mosec with fraudscore's own parser and scorer, so that only the servers differ."""
 
-import joblib
-import msgspec
-import numpy as np
+import os
+
 from mosec import Server, Worker
 
-FEATURES = [f"V{i}" for i in range(1, 29)]
+import fraudscore
+from app.codecs.answers import each, encode
+from app.codecs.payments import Parser, stack
+from fraudscore.answers import decide
+
 BATCH = int(os.environ["BATCH"])
 
 
 class Scorer(Worker):
     def __init__(self) -> None:
         super().__init__()
-        self.model = joblib.load(os.environ["QDA"])
+        self.model = fraudscore.load(os.environ["MODEL"])
+        self.parse = Parser(self.model.inputs).parse
 
-    def deserialize(self, data: bytes) -> Any:
-        return msgspec.json.decode(data)
+    def deserialize(self, data: bytes) -> bytes:
+        return data
 
-    def serialize(self, data: Any) -> bytes:
-        return msgspec.json.encode(data)
+    def serialize(self, data: bytes) -> bytes:
+        return data
 
-    def forward(self, data: Any) -> Any:
-        x = np.array([[row[name] for name in FEATURES] for row in (data if BATCH > 1 else [data])])
-        ratios = (self.model.decision_function(x) / np.log(2)).tolist()
-        answers = [{"log2_ratio": ratio, "label": int(ratio >= 0)} for ratio in ratios]
-        return answers if BATCH > 1 else answers[0]
+    def forward(self, data: bytes | list[bytes]) -> bytes | list[bytes]:
+        model = self.model
+        values, ids, _ = stack(map(self.parse, data if BATCH > 1 else [data]))
+        answers = decide(model, values, model.threshold, model.review_threshold, explain=False)
+        answers.id = ids
+        replies = list(map(encode, each(answers)))
+        return replies if BATCH > 1 else replies[0]
 
 
 if __name__ == "__main__":
