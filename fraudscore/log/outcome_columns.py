@@ -7,6 +7,7 @@ import polars as pl
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.names import listing
 from fraudscore.tables.chunks import UNNAMED, Chunk
+from fraudscore.tables.notation import look_like_numbers, without_blanks
 
 _ID = re.compile(
     r"\b(id|uuid|guid|arn|ref|reference)\b|"
@@ -28,6 +29,13 @@ def id_columns(names: list[str]) -> list[str]:
     return [name for name in names if _ID.search(_words(name))]
 
 
+def as_written(cells: pl.Series) -> pl.Series:
+    """A column of any type as text, to show or to look up."""
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+        return pl.Series([str(cells.dtype)])
+    return cells.cast(pl.String).str.strip_chars().fill_null("")
+
+
 def refuse_unless_all_fraud(chunk: Chunk, id_column: str, *, id_given: bool) -> None:
     """Only a table of nothing but ids, dates and amounts says that every row is a fraud."""
     names = [name for name in chunk.frame.columns if name != id_column]
@@ -37,7 +45,7 @@ def refuse_unless_all_fraud(chunk: Chunk, id_column: str, *, id_given: bool) -> 
     doubtful.sort(key=lambda name: not _OUTCOME.search(_words(name)))
     lines = [f"{chunk.source}: some rows may not be frauds. These columns may hold the outcome:"]
     for name in doubtful[:8]:
-        cells = ("" if cell is None else str(cell) for cell in chunk.frame[name].to_list())
+        cells = as_written(chunk.frame[name])
         lines.append(f"  {listing([name])}: {listing(dict.fromkeys(cells))}")
     if doubtful[8:]:
         lines.append(f"  and {listing(doubtful[8:], 30)}")
@@ -59,21 +67,20 @@ def _says_nothing(chunk: Chunk, name: str) -> bool:
     The name must agree with the values, since a reason code such as 10.4 looks like an amount. A
     blank or an amount of zero may mark a payment that had no chargeback.
     """
-    if chunk.frame[name].dtype.is_nested():
-        return False
     words = _words(name)
-    is_float = chunk.frame[name].dtype.is_float()
-    cells = chunk.frame[name].fill_nan(None).cast(pl.String) if is_float else chunk.texts(name)
-    if cells.is_null().all():
+    cells = as_written(chunk.frame[name])
+    if (cells == "").all():
         return True
-    if _OUTCOME.search(words) or cells.has_nulls():
+    if _OUTCOME.search(words) or without_blanks(cells).has_nulls():
         return False
     if name.startswith((UNNAMED, "__index_level_")) and name == chunk.frame.columns[0]:
         return cells.str.contains(r"^\d+$").all() and cells.is_unique().all()
     if "currency" in words:
         return cells.str.contains(r"^[A-Za-z]{3}$").all()
     if _AMOUNT.search(words):
-        return cells.str.contains("[1-9]").all()
+        return look_like_numbers(cells).all() and cells.str.contains("[1-9]").all()
+    if "date" in words.split() and cells.str.contains(r"^\d{5}(\.\d+)?$").all():
+        return True  # Days, as a spreadsheet counts them.
     return bool(_ID.search(words)) or cells.str.contains(_DATE).all()
 
 

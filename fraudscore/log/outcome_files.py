@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.names import MAX_ID_LENGTH, fold, is_id, listing
 from fraudscore.log.database import Database
-from fraudscore.log.outcome_columns import id_columns, refuse_unless_all_fraud
+from fraudscore.log.outcome_columns import as_written, id_columns, refuse_unless_all_fraud
 from fraudscore.log.schema import payments
 from fraudscore.tables.chunks import TOTAL, Chunk
 from fraudscore.tables.reader import Table, require
@@ -126,7 +126,7 @@ def _refuse_other_ids(chunk: Chunk, column: str, log: Database) -> None:
     if not others or _logged(log, chunk.texts(column).head(_LOOKUP)):
         return
     for name in others:
-        if _logged(log, pl.Series(map(str, chunk.frame[name].head(_LOOKUP))).str.strip_chars()):
+        if _logged(log, as_written(chunk.frame[name].head(_LOOKUP))):
             raise FraudscoreError(
                 f"{chunk.source}: the log has no payment from column {listing([column])}, but "
                 f"has some from {listing([name])}; name the column of payment ids with --id"

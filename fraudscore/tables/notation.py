@@ -37,7 +37,7 @@ class Notation:
     def notice(self, first: pl.DataFrame) -> None:
         """Look for that hint in the table's first rows, before any of them is read."""
         if self.plain and (texts := [c.head(_HINT_ROWS) for c in first if c.dtype == pl.String]):
-            cells = pl.concat(texts)
+            cells = pl.concat(texts).alias("")  # polars takes a name like `^a$` for a pattern.
             if len(found := cells.filter(cells.str.contains(",", literal=True))):
                 self.plain = not look_like_numbers(found.str.strip_chars()).any()
 
@@ -89,9 +89,9 @@ class Notation:
         """The column's decimal mark, or None if nothing shows it."""
         if name not in self._marks and not self._surveyed:
             for frame in self._frames():
-                for cells in frame.select(pl.col(pl.String)):
-                    if cells.name not in self._marks:
-                        self._survey(without_blanks(cells))
+                for cells in frame:
+                    if cells.dtype == pl.String and cells.name not in self._marks:
+                        self._survey(cells.name, without_blanks(cells.alias("")))
                 if name in self._marks:
                     break
             else:
@@ -107,22 +107,22 @@ class Notation:
             return "."
         return None
 
-    def _survey(self, cells: pl.Series) -> None:
+    def _survey(self, name: str, cells: pl.Series) -> None:
         cells = cells.drop_nulls()
         if self.plain and not cells.cast(pl.Float64, strict=False).has_nulls():
             if cells.str.contains(".", literal=True).any():
-                self._marks[cells.name] = "."
+                self._marks[name] = "."
             return
         bare = _bare(cells)
         point, comma = (_parse(bare, mark).is_not_null() for mark in ".,")
         if (point | comma).sum() <= len(cells) / 2:
             return
         if len(settling := (point != comma).arg_true()):
-            self._marks[cells.name] = "." if point[settling[0]] else ","
+            self._marks[name] = "." if point[settling[0]] else ","
             return
         two_way = cells.filter(point & bare.str.contains("[.,]"))
-        self._unsettled[cells.name].update(two_way.str.extract("[.,]", 0).unique())
-        self._unsettled[cells.name].update(two_way.str.extract(_CURRENCY, 0).drop_nulls().unique())
+        self._unsettled[name].update(two_way.str.extract("[.,]", 0).unique())
+        self._unsettled[name].update(two_way.str.extract(_CURRENCY, 0).drop_nulls().unique())
 
 
 def without_blanks(cells: pl.Series) -> pl.Series:

@@ -105,7 +105,7 @@ def column_kinds(tables: Sequence[Table], names: Sequence[str]) -> dict[str, Kin
 
 def _kind(cells: pl.Series) -> Kind | None:
     if cells.dtype == pl.String:
-        cells = without_blanks(cells).drop_nulls()
+        cells = without_blanks(cells.alias("")).drop_nulls()
         if cells.is_empty():
             return None
         cells = cells.gather_every(len(cells) // _SAMPLE_CELLS + 1)

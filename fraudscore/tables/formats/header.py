@@ -100,7 +100,7 @@ def _filled(row: Row) -> list[str]:
 def _outranks(row: Row, earlier: Row, below: Sequence[Row]) -> bool:
     """Whether `row` is a header, and `earlier` only a title or a comment above it."""
     names, title = _filled(row), _filled(earlier)
-    if len(title) > 1 and set(title) <= set(names):  # Two tables in one file: skip no rows.
+    if len(shared := {*title} & {*names}) > 1 or "id" in shared:  # Two tables: drop neither.
         return False
     is_comment = earlier[0].startswith(("# ", "//")) and not any(map(_VALUE.fullmatch, names))
     is_indexed = not earlier[0].strip() and len(title) + 1 == width(earlier) == width(row)

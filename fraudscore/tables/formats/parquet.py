@@ -45,7 +45,7 @@ class Parquet(File):
                 yield pq.ParquetFile(
                     file, buffer_size=2**18, pre_buffer=False, coerce_int96_timestamp_unit="us"
                 )
-            except (pa.ArrowException, pl.exceptions.PolarsError) as error:
+            except (pa.ArrowException, pl.exceptions.PolarsError, UnicodeError) as error:
                 raise FraudscoreError(f"cannot read {self.source}: {error}") from None
 
 

@@ -54,6 +54,7 @@ READ = {
         [],
         BOTH,
     ),
+    "days as numbers": ("id,date\na,46085\nb,46086.5\n", [], BOTH),
     "all fraud": ("id;reason\na;stolen\nb;lost\n", ["--all-fraud"], BOTH),
     "yes and no": ("id,is_fraud\na,Yes\nb, no\n", ["--label", "is_fraud"], FIRST),
     "t and f": ("id,fraud\na,t\nb,f\n", [], FIRST),
@@ -122,6 +123,16 @@ def test_ids_stored_as_floats_are_read_while_they_are_exact(log):
     log.load(Path("exact.parquet"))
     assert "row 2, column 'id'" in log.load(Path("rounded.parquet"), status=1).err
     assert log.outcomes() == {"1001": 1, "9000000000000000": 1}
+
+
+def test_columns_of_any_type_are_shown(log):
+    forever = pl.Series([2**62]).cast(pl.Datetime)
+    pl.DataFrame({"id": "x", "won_at": forever, "case_id": b"\xff", "tags": [[1]]}).write_parquet(
+        "f"
+    )
+    message = log.load(Path("f"), status=1).err
+    assert "'won_at': '+148108-" in message
+    assert "'tags': 'List(Int64)'" in message
 
 
 def test_the_receipt_counts_changed_outcomes_totals_and_unknown_ids(log):
