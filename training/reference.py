@@ -30,4 +30,5 @@ def fit(
     count = min(len(traffic) // drift.ROWS, MAX_WINDOWS)
     starts = np.linspace(0, len(traffic) - drift.ROWS, count).astype(int)
     windows = (columns(traffic[start : start + drift.ROWS]) for start in starts)
-    return drift.Reference.of(columns(typical), sent[typical], windows)
+    values = split.encoder.unknown_as_blank(sent[typical]) if split.encoder else sent[typical]
+    return drift.Reference.of(columns(typical), values, windows)

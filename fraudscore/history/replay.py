@@ -1,6 +1,7 @@
 """Replaying a table's payments in time order, to find the history that each one saw."""
 
 import numpy as np
+import polars as pl
 from joblib import Parallel, delayed, effective_n_jobs
 
 from fraudscore.arrays import Floats, Ints, Seen
@@ -35,8 +36,9 @@ def replay(inputs: Inputs, values: Floats, known: Floats) -> Seen:
 
 
 def _replay(codes: Ints, time: Floats, amount: Floats, known: Floats) -> Seen:
-    distinct, slots = np.unique(codes, return_inverse=True)
-    slots[codes == 0] = -1
+    distinct = pl.Series(codes).unique()  # By hashing, which is quicker than NumPy's sorting.
+    slots = pl.Series(codes).replace_strict(distinct, np.arange(len(distinct))).to_numpy()
+    slots = np.where(codes == 0, -1, slots).astype(np.int64)
     frauds = np.flatnonzero(np.isfinite(known))
     # A report comes before the first payment that is not earlier, and after its own payment.
     places = np.maximum(time.searchsorted(known[frauds]), frauds + 1)

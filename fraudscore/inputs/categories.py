@@ -8,6 +8,7 @@ import math
 import re
 import struct
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Self
 
@@ -15,7 +16,6 @@ import numpy as np
 
 from fraudscore.arrays import Floats, Ints
 
-MAX_TEXT_LENGTH = 1024
 _DECIMAL = re.compile(r"\+?(-?)0*([0-9]+)(?:(\.[0-9]*[1-9])0*|\.0*)?")
 _BITS, _FLOAT = struct.Struct("<Q"), struct.Struct("<d")
 
@@ -34,10 +34,17 @@ def canonical(text: str) -> str:
 
 def code(text: str | None) -> float:
     """NaN for a blank. Any other code is a positive, finite float."""
-    if not (text := canonical(text or "")):
+    return _remembered(text) if text and len(text) <= 64 else _code(text or "")
+
+
+def _code(text: str) -> float:
+    if not (text := canonical(text)):
         return math.nan
     (bits,) = _BITS.unpack(blake2b(text.encode(errors="replace"), digest_size=8).digest())
     return float(_FLOAT.unpack(_BITS.pack(bits >> 2 | 1 << 52))[0])
+
+
+_remembered = lru_cache(maxsize=2**16)(_code)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from fraudscore.arrays import Flags, Floats, Ints, Seen
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.categories import code
 from fraudscore.inputs.description import NUMERIC, TEXTUAL, Inputs
-from fraudscore.inputs.names import ESTIMATED, LEFT_OUT, REPORTED, fold, positions
+from fraudscore.inputs.names import ESTIMATED, LEFT_OUT, fold, positions
 from fraudscore.inputs.time_columns import TimeColumn
 from fraudscore.inputs.times import DAY
 from fraudscore.tables.chunks import Chunk
@@ -103,9 +103,8 @@ class Reader:
         self._booleans = [inputs.names[j] for j in inputs.of_kind("boolean")]
         self._times: dict[str, TimeColumn] = {}
         if inputs.time is not None:
-            for name in (inputs.names[inputs.time], roles.reported or REPORTED):
-                chunks = (c for table in tables if _has(table.schema, name) for c in table.chunks())
-                self._times[name] = TimeColumn.of(name, chunks)
+            for name in filter(None, (inputs.names[inputs.time], roles.reported)):
+                self._times[name] = TimeColumn.of(name, (t for t in tables if _has(t.schema, name)))
 
     def chunks(self, table: Table) -> Iterator[Chunk]:
         plain = [name for name in self._numbers if name not in self._booleans]
@@ -143,14 +142,17 @@ class Reader:
         if self.inputs.time is None:
             return data
         known, ids = data.time + roles.label_delay * DAY, np.zeros(len(y), np.int64)
-        if _has(schema, name := roles.reported or REPORTED):
-            reported = self._times[name].seconds(chunk, blanks=True)
+        if roles.reported and _has(schema, roles.reported):
+            reported = self._times[roles.reported].seconds(chunk, blanks=True)
             known = np.where(np.isnan(reported), known, reported)
-        if name := next((n for n in (roles.id, "id") if _has(schema, n)), ""):
-            texts = chunk.texts(name)
+        if (texts := self.ids(chunk)) is not None:
             ids = texts.hash().to_numpy().view(np.int64) * texts.is_not_null().to_numpy()
         # An estimated fraud was never reported, so no history has counted it.
         return replace(data, known=np.where(y & (chances == 0), known, np.inf), ids=ids)
+
+    def ids(self, chunk: Chunk) -> pl.Series | None:
+        names = (name for name in (self.inputs.roles.id, "id") if _has(chunk.frame.schema, name))
+        return next(map(chunk.texts, names), None)
 
     def _numbers_of(self, chunk: Chunk) -> Floats:
         return chunk.numbers(self._numbers, blanks=self.inputs.fillable, booleans=self._booleans)
@@ -195,7 +197,7 @@ def of_frame(inputs: Inputs, rows: Any) -> Dataset:
         raise FraudscoreError("this model reads raw payments, so give it a pandas or polars frame")
     roles = inputs.roles
     wanted = set(
-        map(fold, [*inputs.names, roles.id, "id", roles.label, roles.reported or REPORTED])
+        map(fold, [*inputs.names, roles.id, "id", roles.label, roles.reported or ""])
     )
     positions(inputs.names, list(map(str, rows.columns)))
     frame = pl.DataFrame(rows[[name for name in rows.columns if fold(str(name)) in wanted]])

@@ -59,6 +59,14 @@ class Encoder:
             self._describe(x, self._history, self._numbers.index(inputs.amount or 0), seen)
         return x
 
+    def unknown_as_blank(self, values: Floats) -> Floats:
+        """The values, with a blank for each category that training saw seldom or never."""
+        values = values.copy()
+        for i, j in enumerate(self._texts if self._categories else ()):
+            assert self._categories
+            values[self._categories.entries(i, values[:, j]) == self._categories.starts[i], j] = np.nan
+        return values
+
     def for_gaussian(self, x: Floats) -> Floats:
         """Totals have long tails, so beside a history the Gaussian reads signed logarithms."""
         return np.arcsinh(x) if self._inputs.roles.keys else x

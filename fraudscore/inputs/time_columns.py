@@ -11,6 +11,7 @@ from fraudscore.arrays import Floats
 from fraudscore.inputs import times
 from fraudscore.inputs.names import listing
 from fraudscore.tables.chunks import Chunk
+from fraudscore.tables.reader import Table
 
 _PLAIN_ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?$"
 # As spreadsheets write times: 31/01/2027 14:05, 1/31/27 2:05:00 PM, 31.01.2027, 2027/1/31 9:05.
@@ -28,26 +29,27 @@ class TimeColumn:
     day_first: bool | None = None  # None where the column has no such dates.
 
     @classmethod
-    def of(cls, name: str, chunks: Iterable[Chunk]) -> Self:
+    def of(cls, name: str, tables: Iterable[Table]) -> Self:
         """Look at as many chunks as it takes to see which way round the dates are."""
         doubt = None
-        for chunk in chunks:
-            if (cells := chunk.columns([name]).to_series()).dtype != pl.String:
-                continue
-            parts = cells.str.strip_chars().str.extract_groups(_LOCAL).struct.unnest()
-            a, b = (parts[part].cast(pl.Int32) for part in "ab")
-            if not (short := (a < 100).fill_null(False)).any():
-                if doubt is None and cells.null_count() < len(cells):
-                    break
-            elif (day_first := (short & (a > 12)).any()) or (short & (b > 12)).any():
-                return cls(name, day_first)
-            elif doubt is None and (differ := short & (a != b)).any():
-                row = differ.arg_true()[0]
-                problem = (
-                    f"{listing([cells[row]])} may have the day or the month first, and no date in "
-                    "the column shows which; save the column in ISO 8601, as in 2027-04-03"
-                )
-                doubt = chunk.error(row, name, problem)
+        for table in tables:
+            for chunk in table.chunks():
+                cells = chunk.columns([name]).to_series().cast(pl.String).str.strip_chars()
+                if cells.null_count() == len(cells):
+                    continue
+                if not cells.str.contains(r"^\d\d?[-/.]\d\d?[-/.]").any():
+                    break  # This table spells its times another way.
+                parts = cells.str.extract_groups(_LOCAL).struct.unnest()
+                a, b = (parts[part].cast(pl.Int32).fill_null(100) for part in "ab")
+                if (day_first := ((a < 100) & (a > 12)).any()) or ((a < 100) & (b > 12)).any():
+                    return cls(name, day_first)
+                if doubt is None and (differ := (a < 100) & (a != b)).any():
+                    row = differ.arg_true()[0]
+                    problem = (
+                        f"{listing([cells[row]])} may have the day or the month first, and no date "
+                        "in the column shows which; save the column in ISO 8601, as in 2027-04-03"
+                    )
+                    doubt = chunk.error(row, name, problem)
         if doubt:
             raise doubt
         return cls(name)

@@ -20,7 +20,7 @@ from fraudscore.errors import FraudscoreError, RowError
 from fraudscore.inputs import dataset
 from fraudscore.inputs.description import NUMERIC
 from fraudscore.inputs.names import fold
-from fraudscore.model import Model
+from fraudscore.model import SLICE, Model
 from fraudscore.tables import writer
 from fraudscore.tables.chunks import Chunk
 from fraudscore.tables.reader import Table
@@ -152,10 +152,16 @@ def _with_answers(
         wanted = values[:, inputs.time] >= job.since
         chunk = replace(chunk, frame=chunk.frame.filter(wanted), lines=chunk.lines[wanted])
         values, seen = values[wanted], None if seen is None else seen[wanted]
-    try:
-        answers = job.answers(values, seen)
-    except RowError as error:
-        raise chunk.error(error.row, error.feature, f"the value {error.problem}") from None
+    frames = []
+    step = SLICE if job.model.encoder else len(values) + 1  # Features then stay in the cache.
+    for start in range(0, max(len(values), 1), step):
+        rows = slice(start, start + step)
+        try:
+            frames.append(job.answers(values[rows], None if seen is None else seen[rows]))
+        except RowError as error:
+            problem = f"the value {error.problem}"
+            raise chunk.error(start + error.row, error.feature, problem) from None
+    answers = pl.concat(frames, rechunk=True)
     number_at = {fold(inputs.names[j]): j for j in inputs.of_kind(*NUMERIC)}
     cells, columns = {fold(column.name): column for column in chunk.frame}, []
     for key, (name, kind) in kept.items():

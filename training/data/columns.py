@@ -45,6 +45,9 @@ def read(
 ) -> tuple[Dataset, list[str]]:
     """The rows to train on, and any cautions about validating them."""
     inputs = choose(tables, choice)
+    if choice.takes_all and not all(_has(t, name) for t in tables for name in inputs.names):
+        # An export lacks the columns that the first table's model left out.
+        inputs = _without_row_marks(dataset.read(tables[:1], dataset.Reader(inputs, tables[:1])), choice).inputs
     note(f"Reading {tables[0].source}" + (f" and {len(tables) - 1} more" if tables[1:] else ""))
     data = dataset.read_labelled(tables, inputs, amounts=amounts)
     if choice.takes_all:
@@ -62,12 +65,13 @@ def choose(tables: Sequence[Table], choice: Choice) -> Inputs:
         raise FraudscoreError(f"--history takes up to {MAX_KEYS} keys")
     for option, names in (
         ("--time", [choice.time] if choice.time else []),
-        ("--reported", [roles.reported] if roles.reported else []),
         ("--categories", choice.categories),
         ("--history", [part for key in roles.keys for part in key]),
     ):
         for name in names:
             require(table, [name], f" It is named by {option}.")
+    if roles.reported and not any(_has(each, roles.reported) for each in tables):
+        require(table, [roles.reported], " It is named by --reported.")
     if roles.keys:
         require(table, [roles.amount], " A history needs an amount: name its column with --amount.")
     keys = tuple(dict.fromkeys(tuple(require(table, key)) for key in roles.keys))
@@ -78,7 +82,7 @@ def choose(tables: Sequence[Table], choice: Choice) -> Inputs:
     found = dict.fromkeys(names, "number")
     if choice.features or choice.time or codes:  # Otherwise they are V1..V28.
         require(table, names, " Name your own columns with --features A,B or --features all.")
-        found.update(column_kinds(tables, names))
+        found.update(column_kinds([t for t in tables if all(_has(t, n) for n in names)], names))
     kinds = {fold(name): _KINDS.get(kind) for name, kind in found.items()}
     kinds |= {key: "category" for key in kinds if key in codes}
     if not choice.takes_all and (odd := [name for name in names if not kinds[fold(name)]]):
@@ -150,6 +154,10 @@ def _without_personal(
         elif is_asked_for or not suspects.holds_dates(chunk, column.name):
             kept.append(column)
     return kept
+
+
+def _has(table: Table, name: str) -> bool:
+    return fold(name) in map(fold, table.schema)
 
 
 def _check_names(names: Sequence[str], roles: Roles) -> None:

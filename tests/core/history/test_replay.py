@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from fraudscore.history import replay, totals
 from fraudscore.inputs import dataset
@@ -82,6 +83,7 @@ def test_a_fraud_counts_from_its_report_and_never_for_itself():
     rows = FEW[:3].with_columns(
         card=pl.lit("c"), time=pl.Series([0, 10, 20]), is_fraud=pl.Series([1, None, 0])
     )
+    inputs = replace(INPUTS, roles=replace(INPUTS.roles, reported="told"))
     for reported, expected in ((0, [0, 1, 1]), (15, [0, 0, 1]), (None, [0, 0, 0])):
-        found = seen(rows.with_columns(fraud_reported=pl.Series([reported, None, None])))
+        found = seen(rows.with_columns(told=pl.Series([reported, None, None])), inputs)
         assert found[:, 0, totals.FRAUDS].round().tolist() == expected
