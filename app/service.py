@@ -16,6 +16,8 @@ from app.runtime.metrics import Metrics
 from app.runtime.pipeline import Pipeline
 from app.runtime.watcher import Watcher
 from app.settings import Settings
+from fraudscore.errors import DatabaseError, RefusedError
+from fraudscore.model import Model
 
 if TYPE_CHECKING:
     from app.runtime.log_writer import LogWriter
@@ -33,7 +35,7 @@ class Service:
         self.access = Access(settings)
         self.budget = Budget(settings.request_memory * 2**20)
         self.metrics = Metrics()
-        self.watcher = Watcher(settings, self.metrics)
+        self.watcher = Watcher(settings, self.metrics, self.check_history)
         self.log: LogWriter | None = None
         if settings.database:
             # Imported here, so that a service without a log does not pay for SQLAlchemy.
@@ -47,6 +49,26 @@ class Service:
         if (live := self.watcher.live) is None:
             raise NotReadyError("no model is loaded yet")
         return live
+
+    def check_history(self, model: Model) -> None:
+        """Refuse a model whose history this service does not have. It may wait for the database."""
+        if not (keys := model.inputs.roles.keys):
+            return
+        if self.log is None:
+            raise RefusedError(
+                f"{model.version} reads a history, which is kept in a database; run `fraudscore "
+                f"history load {model.version} PAST_PAYMENTS --database URL`, and serve "
+                "with that --database"
+            )
+        if (live := self.watcher.live) and set(keys) <= set(live.model.inputs.roles.keys):
+            return
+        from app.runtime.history import check_loaded
+
+        try:
+            check_loaded(self.log.database, model)
+        except DatabaseError:
+            if live:  # A service that is starting must score without, as its siblings do.
+                raise
 
     async def query(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call `function(database, *arguments)` off the event loop."""

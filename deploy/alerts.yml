@@ -31,13 +31,23 @@ groups:
         for: 15m
         annotations:
           summary: Over 1% of payments are blocked.
+      - alert: FraudscoreScoringWithoutHistory
+        expr: rate(fraudscore_history_misses_total[5m]) > 0
+        for: 6m
+        annotations:
+          summary: Payments are scored without their history, so far less fraud is caught.
+      # A gauge vanishes when a scrape is missed, which would start `for` again.
       - alert: FraudscoreScoreDrift
-        expr: max(fraudscore_score_drift) > 0.25
+        expr: >
+          max(last_over_time(fraudscore_score_drift[10m])
+          / last_over_time(fraudscore_score_drift_level[10m])) >= 1
         for: 6h
         annotations:
           summary: Scores have moved away from those in validation.
       - alert: FraudscoreFeatureDrift
-        expr: max by (feature) (fraudscore_feature_drift) > 0.25
+        expr: >
+          max by (feature) (last_over_time(fraudscore_feature_drift[10m])
+          / last_over_time(fraudscore_feature_drift_level[10m])) >= 1
         for: 6h
         annotations:
           summary: "{{ $labels.feature }} has moved away from the training data."

@@ -1,6 +1,6 @@
 """The answer to a payment. Its fields are defined here once, for HTTP, files and OpenAPI."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args
 
@@ -25,7 +25,9 @@ class Reason(Struct, gc=False):
 
     feature: str
     contribution: float
-    value: Annotated[float | str | None, Meta(description="For raw payments")] | UnsetType = UNSET
+    value: (
+        Annotated[float | str | bool | None, Meta(description="For raw payments")] | UnsetType
+    ) = UNSET
 
 
 class Answer(Struct, gc=False):
@@ -60,6 +62,7 @@ class Answers:
     model: Model
     values: Floats  # (n, d) as they were sent
     features: Floats
+    seen: Seen | None
     threshold: float
     review_threshold: float
     log2_ratio: Floats
@@ -71,8 +74,8 @@ class Answers:
     id: list[Id] | UnsetType = UNSET
     amounts: Sequence[float | None] = ()  # For the log.
     logged: bool | UnsetType = UNSET
-    history: bool | UnsetType = UNSET
-    texts: Mapping[str, Sequence[Any]] | None = None  # The text inputs as they were sent.
+    history: list[bool] | UnsetType = UNSET
+    sent: Sequence[Any] = ()  # For each raw payment, its inputs that are not numbers, as they came.
 
     @property
     def label(self) -> Ints:
@@ -105,7 +108,7 @@ class Answers:
             (-np.sort(-self.contributions)).tolist(),
         ]
         if encoder := self.model.encoder:
-            shown = np.array(encoder.shown(self.features, self.texts or {}), object).T
+            shown = np.array(encoder.shown(self.features, self.sent), object).T
             columns.append(np.take_along_axis(shown, order, axis=1).tolist())
         return [list(map(Reason, *row)) for row in zip(*columns, strict=True)]
 
@@ -127,6 +130,7 @@ def decide(
         model,
         values,
         features,
+        seen,
         threshold,
         review_threshold,
         log2_ratio,

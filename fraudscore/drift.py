@@ -26,7 +26,9 @@ class Reference:
     edges: Floats  # (d + 1, EDGES)
     shares: Floats  # (d + 1, BINS)
     levels: Floats | None = None  # (d + 1,)
-    blanks: Floats | None = None  # (inputs,) the share of each input's values that were blank or rare
+    blanks: Floats | None = (
+        None  # (inputs,) the share of each input's values that were blank or rare
+    )
 
     @classmethod
     def of(cls, columns: Floats, values: Floats, windows: Iterable[Floats]) -> Self:

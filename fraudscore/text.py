@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from fraudscore.inputs.names import listing
+from fraudscore.model import Model
 from fraudscore.records import Areas, Description, FilterReport, OperatingPoint
 from fraudscore.store.listing import DamagedEntry, Entry, Overview
 
@@ -100,6 +101,11 @@ def tensor_note(entry: Entry) -> str:
     if entry.features == [column.name for column in entry.inputs]:
         return ""
     return f"\nA V2 tensor keeps the columns that it had: {listing(entry.features, 100)}."
+
+
+def history_hint(model: Model, name: str) -> str:
+    command = f"fraudscore history load {name} PAST_PAYMENTS --database URL"
+    return f"Before a service can use it: {command}\n" if model.inputs.roles.keys else ""
 
 
 def store_summary(overview: Overview) -> list[Block]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec import UNSET, Raw, UnsetType
+from msgspec import UNSET, Raw
 from msgspec.structs import astuple
 
 from app.codecs.json_text import BOM, KINDS, NUMBER, malformed, outline, split
@@ -17,7 +17,7 @@ from app.errors import InvalidError, TooLargeError
 from fraudscore.answers import Id
 from fraudscore.arrays import Floats
 from fraudscore.inputs.description import Input, Inputs
-from fraudscore.inputs.names import AMOUNT, MAX_ID_LENGTH, fold, is_id, listing
+from fraudscore.inputs.names import MAX_ID_LENGTH, fold, is_id, listing
 
 MAX_KEYS = 100_000
 MAX_SPELLINGS = 8  # Compiled decoders that are kept. The oldest makes way for a new one.
@@ -27,11 +27,12 @@ ID_RULE = f"id must be an integer or a string, of up to {MAX_ID_LENGTH} characte
 SLICE = 250  # Rows of a batch that are decoded and scored before other requests get a turn.
 
 # Plain tuples, because a lone request would notice the time that a class takes.
-Payment = tuple[bytes, Id, float | None]  # Its values as float64, its id and its amount.
-Payments = tuple[Floats, list[Id] | UnsetType, Sequence[float | None]]  # The same, by column.
+# A payment is its values as float64, its id, its amount and, if it is raw, its text as it was sent.
+Payment = tuple[bytes, Id, float | None, Any]
+Payments = tuple[Floats, list[Id], Sequence[float | None], Sequence[Any]]  # The same, by column.
 
 _FLOAT = np.dtype("<f8")
-_AMOUNT = Input(AMOUNT, "number")
+_BOOLEANS = {b"true": 1.0, b"false": 0.0}
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _SCALAR = msgspec.json.Decoder(float | str | None)
 _ID = msgspec.json.Decoder(int | str | None)
@@ -57,12 +58,11 @@ class Parser:
     def __init__(self, inputs: Inputs) -> None:
         self._inputs = inputs
         self._folded = [fold(name) for name in inputs.names]
-        self._meaningful = {*self._folded, "id", "amount"}
+        self._id_name, self._amount_name = fold(inputs.roles.id), fold(inputs.roles.amount)
+        self._meaningful = {*self._folded, "id", self._id_name, self._amount_name}
         self._pack = struct.Struct(f"<{len(self._folded)}d").pack
         self._count = len(self._folded)
-        self._amount_at = (
-            self._folded.index("amount") if "amount" in self._folded else self._count + 1
-        )
+        self._amount_at = self._count + 1 if inputs.amount is None else inputs.amount
         self._example = "{" + "".join(f'"{name}": 0.5, ' for name in inputs.names[:2]) + "...}"
         self._spellings: dict[tuple[str, ...], _Spelling] = {}
         self._credit = MAX_SPELLINGS * COMPILING_COST
@@ -70,17 +70,13 @@ class Parser:
         self._learn(dict(zip(self._folded, inputs.names, strict=True)), ["Time", "Class"])
 
     def parse(self, text: bytes | Raw) -> Payment:
-        try:
-            values: Any = astuple(self._compiled(text))
-        except (ValueError, TypeError, RecursionError):
-            if (values := self._by_other_spellings(text)) is None:
-                return self._general(bytes(text).removeprefix(BOM))
-        count = self._count
-        return self._pack(*values[:count]), values[count], values[self._amount_at]
+        cells, count = self._cells(text), self._count
+        amount = cells[self._amount_at]
+        return self._pack(*cells[:count]), cells[count], amount if amount == amount else None, None
 
     def slices(self, body: bytes) -> Iterator[Payments]:
         """The payments of a JSON array, decoded a slice at a time."""
-        rows = split(body, f" of transactions, as in [{self._example}] (one alone goes to /score)")
+        rows = split(body, f" of payments, as in [{self._example}] (one alone goes to /score)")
         parse = self.parse
         for start in range(0, len(rows), SLICE):
             payments: list[Payment] = []
@@ -90,6 +86,22 @@ class Parser:
             except InvalidError as error:
                 raise error.in_row(start + len(payments)) from None
             yield stack(payments)
+
+    def _cells(self, text: bytes | Raw) -> Sequence[Any]:
+        """The inputs, then the id, and then the amount if it is not an input."""
+        try:
+            return astuple(self._compiled(text))
+        except (ValueError, TypeError, RecursionError):
+            return self._by_other_spellings(text) or self._general(bytes(text).removeprefix(BOM))
+
+    def _type(self, column: Input) -> Any:
+        """What a compiled decoder takes for an input."""
+        return float | bool if column.kind == "boolean" else float
+
+    def _cell(self, column: Input, text: Raw) -> Any:
+        if column.kind == "boolean" and (word := bytes(text).strip(b'" ').lower()) in _BOOLEANS:
+            return _BOOLEANS[word]
+        return _number(column, text)
 
     def _by_other_spellings(self, text: bytes | Raw) -> tuple[Any, ...] | None:
         for decode, _ in self._spellings.values():
@@ -102,9 +114,9 @@ class Parser:
                 return values
         return None
 
-    def _general(self, text: bytes) -> Payment:
+    def _general(self, text: bytes) -> Sequence[Any]:
         if text.count(b":") > MAX_KEYS:
-            raise TooLargeError(f"a transaction may have up to {MAX_KEYS:,} keys")
+            raise TooLargeError(f"a payment may have up to {MAX_KEYS:,} keys")
         try:
             cells = _OBJECT.decode(text)
         except msgspec.ValidationError:
@@ -124,13 +136,13 @@ class Parser:
                 )
         if missing := self._inputs.lacking_in(list(keys)):
             raise self._missing(missing, cells)
-        values = [_number(c, cells[keys[fold(c.name)]]) for c in self._inputs.columns]
-        key_of = _id(cells[keys["id"]]) if "id" in keys else UNSET
-        amount = None
+        values = [self._cell(c, cells[keys[fold(c.name)]]) for c in self._inputs.columns]
+        id_key = keys.get(self._id_name, keys.get("id"))
+        values += [UNSET if id_key is None else _id(cells[id_key]), None]
         with suppress(KeyError, InvalidError):  # Only the log uses it, so it refuses no payment.
-            amount = _number(_AMOUNT, cells[keys["amount"]])
+            values[-1] = _number(Input("", "number"), cells[keys[self._amount_name]])
         self._learn(keys, cells)
-        return self._pack(*values), key_of, amount
+        return values
 
     def _missing(self, missing: list[str], cells: dict[str, Raw]) -> InvalidError:
         message = f"missing feature {listing(missing, 30)}"
@@ -147,10 +159,10 @@ class Parser:
         return InvalidError(["body", missing[0]], message, "missing")
 
     def _not_an_object(self, text: bytes) -> InvalidError:
-        message = f"a transaction must be a JSON object, as in {self._example}"
+        message = f"a payment must be a JSON object, as in {self._example}"
         message += f"; found {outline(text)}"
         if re.match(rb"\s*\[\s*[{\]]", text):
-            message += ". Many transactions go to /score/batch, as one flat array of objects"
+            message += ". Many payments go to /score/batch, as one flat array of objects"
         elif text.lstrip().startswith(b"["):
             message += ". Values without names go to /v2/models/fraudscore/infer, as a tensor"
         return InvalidError(["body"], message, "dict_type")
@@ -158,9 +170,15 @@ class Parser:
     def _learn(self, keys: dict[str, str], sent: Iterable[str]) -> None:
         """Compile a decoder for the spelling `keys`, which passes over the other keys `sent`."""
         self._credit = min(self._credit + 1, MAX_SPELLINGS * COMPILING_COST)
-        fields: dict[str, tuple[Any, ...]] = {keys[name]: (float,) for name in self._folded}
-        fields[keys.get("id", "id")] = (_PLAIN_ID, UNSET)
-        fields.setdefault(keys.get("amount", AMOUNT), (float | None, None))
+        columns = zip(self._folded, self._inputs.columns, strict=True)
+        fields: dict[str, tuple[Any, ...]] = {keys[name]: (self._type(c),) for name, c in columns}
+        id_key = keys.get(self._id_name, keys.get("id", self._inputs.roles.id))
+        has_both = keys.get("id", id_key) != id_key  # Only then may `id` be passed over.
+        fields[id_key] = (_PLAIN_ID,) if has_both else (_PLAIN_ID, UNSET)
+        fields.setdefault(
+            keys.get(self._amount_name, self._inputs.roles.amount), (float | None, None)
+        )
+        fields |= {keys["id"]: (Raw, None)} if has_both else {}
         spelling = tuple(fields)
         known = self._spellings.get(spelling)
         ignored = {key for key in sent if fold(key) not in self._meaningful}
@@ -189,9 +207,9 @@ class Parser:
 
 
 def stack(payments: Iterable[Payment]) -> Payments:
-    packed, ids, amounts = zip(*payments, strict=True)
+    packed, ids, amounts, sent = zip(*payments, strict=True)
     values = np.ndarray((len(packed), len(packed[0]) // 8), _FLOAT, bytearray().join(packed))
-    return values, list(ids), amounts
+    return values, list(ids), amounts, sent
 
 
 def _id(text: Raw) -> Id:

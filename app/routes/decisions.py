@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -49,6 +50,7 @@ class Listing(Period):
     decision: list[Decision] = list(DECISIONS)
     outcome: list[Literal["unknown", "legitimate", "fraud"]] = ["unknown", "legitimate", "fraud"]
     limit: int = Field(100, ge=1, le=MAX_LISTED)
+    key: str | None = Field(None, description="One key's payments, as in `card:c1`.")
     cursor: str | None = Field(None, description="From the `Link` header of the page before.")
 
     def after(self) -> tuple[int, str] | None:
@@ -78,14 +80,19 @@ async def list_decisions(
     from fraudscore.log import reading, schema
 
     outcomes = [getattr(schema, name.upper()) for name in query.outcome]
+    page: Any = reading.page
+    if query.key is not None:
+        from fraudscore.history import search
+
+        page = partial(search.page, key=query.key)
     listed, last = await service.query(
-        reading.page, query.window(), query.limit, query.decision, outcomes, query.after()
+        page, query.window(), query.limit, query.decision, outcomes, query.after()
     )
     if last:
         # It names no scheme or host, which a proxy may have changed.
         url = request.url.include_query_params(cursor=f"{last[0]}:{last[1]}")
         response.headers["Link"] = f'<{url.path}?{url.query}>; rel="next"'
-    return listed
+    return list(listed)
 
 
 @router.get("/decisions/{id:path}")

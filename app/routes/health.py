@@ -2,12 +2,14 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from app.errors import NotReadyError
 from app.http import access
 from app.routes.dependencies import TheService, as_json, needs
 from app.service import Service
@@ -26,14 +28,18 @@ class LiveModel(Description, frozen=True):
 
 
 class DriftGauge:
-    """Drift of the live model for /metrics, which must answer even while the database hangs."""
+    """Drift of the live model for /metrics, which must answer even while the database hangs.
+
+    A scrape starts a measurement. If that is slow, it gives the last one that finished.
+    """
 
     FRESH_SECONDS = 5
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._measuring: asyncio.Future[dict[str, Any] | None] | None = None
+        self._measuring: asyncio.Future[None] | None = None
         self._started = 0.0
+        self._last: dict[str, Any] | None = None
 
     async def read(self) -> dict[str, Any] | None:
         if self._service.log is None:
@@ -43,20 +49,16 @@ class DriftGauge:
             self._measuring = asyncio.ensure_future(self._measure())
             self._started = time.monotonic()
         await asyncio.wait([self._measuring], timeout=max(self._started + 1 - time.monotonic(), 0))
-        return self._measuring.result() if self._measuring.done() else None
+        live, last = self._service.watcher.live, self._last
+        return last if live and last and last["version"] == live.model.version else None
 
-    async def _measure(self) -> dict[str, Any] | None:
+    async def _measure(self) -> None:
         from fraudscore.log.drift import measure_drift
         from fraudscore.log.reading import Window
 
-        if (live := self._service.watcher.live) is None:
-            return None
-        try:
-            return await self._service.query(
-                measure_drift, Window(0, time.time_ns(), live.model.version)
-            )
-        except DatabaseError:
-            return None
+        with suppress(DatabaseError, NotReadyError):
+            window = Window.between(None, None, self._service.live().model.version)
+            self._last = await self._service.query(measure_drift, window)
 
 
 @router.get("/healthz")

@@ -55,7 +55,9 @@ def add_model(
     service: TheService, store: TheStore, body: Body, promote: bool = False, force: bool = False
 ) -> Response:
     entry = store.add(body)
-    return _changed(service, store.promote(entry.version, force=force) if promote else entry)
+    return (
+        promote_model(service, store, entry.version, force) if promote else _changed(service, entry)
+    )
 
 
 @router.post("/rollback")
@@ -74,4 +76,5 @@ def set_thresholds(service: TheService, store: TheStore, body: Body) -> Response
 def promote_model(
     service: TheService, store: TheStore, version: str, force: bool = False
 ) -> Response:
+    service.check_history(store.load(version, probe=False))
     return _changed(service, store.promote(version, force=force))

@@ -1,6 +1,7 @@
 """The OpenAPI document: FastAPI's, plus the scoring routes as the live model has them."""
 
 import copy
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -9,8 +10,9 @@ from app.codecs.json_text import MAX_ROWS, NUMBER
 from app.codecs.v2.messages import NAME, InferenceRequest, InferenceResponse
 from app.routes.dependencies import takes
 from app.routes.health import LiveModel
-from app.routes.v2 import MODEL_PATHS
+from app.routes.v2 import MODEL_PATHS, tensors_of
 from fraudscore.answers import Answer
+from fraudscore.inputs.description import NUMERIC
 from fraudscore.inputs.names import MAX_ID_LENGTH, fold
 from fraudscore.model import Model
 
@@ -65,11 +67,12 @@ def document(generated: Json, model: Model | None) -> Json:
 
 
 def _scoring_paths(model: Model) -> Json:
-    means = dict(zip(map(fold, model.inputs.names), model.gaussian.centre, strict=True))
-    usual = {name: float(f"{means.get(fold(name), 0):.4g}") for name in model.columns}
-    row = {"id": "tx-1"} | {n: value for n, value in usual.items() if fold(n) in means}
-    data = list(usual.values())
-    tensor = {"name": "features", "datatype": "FP64", "shape": [1, len(data)], "data": data}
+    row = {model.inputs.roles.id: "tx-1"} | (usual := _usual(model))
+    tensors = tensors_of(model)
+    for tensor in tensors:
+        cells = [usual.get(name, 0) for name in model.columns]
+        data = [usual[tensor["name"]]] if model.inputs.is_raw else cells
+        tensor |= {"shape": [1, *tensor["shape"][1:]], "data": data}
     one = _ref("Transaction"), _ref("Answer")
     many = [{"type": "array", "items": schema, "maxItems": MAX_ROWS} for schema in one]
     messages = _ref("InferenceRequest"), _ref("InferenceResponse")
@@ -77,7 +80,7 @@ def _scoring_paths(model: Model) -> Json:
     for path, summary, example, (body, answer) in (
         ("/score", "Score one payment", row, one),
         ("/score/batch", "Score many, in order", [row], many),
-        *((f"{path}/infer", "Infer", {"inputs": [tensor]}, messages) for path in MODEL_PATHS),
+        *((f"{path}/infer", "Infer", {"inputs": tensors}, messages) for path in MODEL_PATHS),
     ):
         is_v2 = path.startswith("/v2")
         operation: Json = takes(body) | {
@@ -94,15 +97,40 @@ def _scoring_paths(model: Model) -> Json:
     return paths
 
 
+def _usual(model: Model) -> Json:
+    """An example of each input, under the name that a tensor has for it."""
+    medians = dict(zip(model.feature_names, model.reference.edges[:, 4].tolist(), strict=False))
+    names = {fold(name): name for name in model.columns}
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    return {
+        names[fold(c.name)]: float(f"{medians[c.name]:.4g}")
+        if c.kind in NUMERIC
+        else now
+        if c.kind == "time"
+        else "example"
+        for c in model.inputs.columns
+    }
+
+
 def _transaction(model: Model) -> Json:
-    forms: list[Json] = [{"type": "number"}, {"type": "string", "pattern": f"^{NUMBER.pattern}$"}]
+    number: list[Json] = [{"type": "number"}, {"type": "string", "pattern": f"^{NUMBER.pattern}$"}]
+    forms: dict[str, list[Json]] = {
+        "number": number,
+        "boolean": [{"type": "boolean"}, *number],
+        "time": [{"type": "string", "format": "date-time"}, {"type": "number"}],
+    }
+    text, blank = [{"type": ["string", "number", "boolean"]}], [{"type": "null"}]
     schema = _object(
         **{
-            column.name: {"anyOf": [*forms, {"type": "null"}] if column.accepts_blanks else forms}
-            for column in model.inputs.columns
+            c.name: {"anyOf": forms.get(c.kind, text) + blank * c.accepts_blanks}
+            for c in model.inputs.columns
         }
     )
-    schema["properties"]["id"] = {"type": ["string", "integer", "null"], "maxLength": MAX_ID_LENGTH}
+    for name in ("id", model.inputs.roles.id):
+        schema["properties"][name] = {
+            "type": ["string", "integer", "null"],
+            "maxLength": MAX_ID_LENGTH,
+        }
     return schema | {
         "description": "Names match in any letter case. Other keys but `threshold` are ignored."
     }

@@ -65,7 +65,7 @@ def claimed(
     columns = live.model.columns
     row = ROW_BYTES + 8 * len(columns)
     if query.explain:
-        row += sum(REASON_BYTES + len(name) for name in columns)
+        row += sum(REASON_BYTES + len(name) for name in live.model.reason_names)
     for payments in slices:
         scope["claim"].add(row * len(payments[0]))
         yield payments

@@ -18,7 +18,9 @@ from app.routes.score import claimed
 from app.runtime.live import Live
 from app.service import Service
 from fraudscore import __version__
+from fraudscore.inputs.description import NUMERIC
 from fraudscore.inputs.names import listing
+from fraudscore.model import Model
 
 MODEL_PATHS = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
 _LENGTH = b"inference-header-content-length"
@@ -36,6 +38,16 @@ def _live(service: Service, scope: Scope) -> Live:
     return live
 
 
+def tensors_of(model: Model) -> list[dict[str, Any]]:
+    """The input tensors to send: one for each input of raw payments, or else one for them all."""
+    if not model.inputs.is_raw:
+        return [{"name": "features", "datatype": "FP64", "shape": [-1, len(model.columns)]}]
+    return [
+        {"name": c.name, "datatype": "FP64" if c.kind in NUMERIC else "BYTES", "shape": [-1]}
+        for c in model.inputs.columns
+    ]
+
+
 async def infer(service: Service, scope: Scope, body: bytes) -> Reply:
     live, query = _live(service, scope), parse_query(scope["query_string"])
     if query.explain:
@@ -48,6 +60,8 @@ async def infer(service: Service, scope: Scope, body: bytes) -> Reply:
     key = None
     if service.log and not query.dry_run:
         key = request.id = request.id or service.log.new_id()
+    elif service.log and model.inputs.roles.keys:  # A dry run of a known id sees what it first saw.
+        key = request.id or service.log.new_id()
     slices = claimed(scope, live, query, payments.slices(model.inputs, columns, key))
     parts = await service.pipeline.run(live, slices, query)
     body, length = responses.encode(request, parts)
@@ -86,7 +100,7 @@ async def model_metadata(service: TheService, request: Request) -> dict[str, Any
         "name": NAME,
         "versions": [model.version],
         "platform": f"fraudscore_{model.kind}",
-        "inputs": [{"name": "features", "datatype": "FP64", "shape": [-1, len(model.features)]}],
+        "inputs": tensors_of(model),
         "outputs": [
             {"name": name, "datatype": kind, "shape": [-1]} for name, kind in OUTPUTS.items()
         ],

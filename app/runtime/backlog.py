@@ -8,9 +8,9 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from fraudscore.log.writing import Row
+from fraudscore.log.rows import Row
 from fraudscore.model import Model
 
 GROUP = 2000  # A transaction takes this many rows of small jobs, and one job that is larger.
@@ -26,6 +26,7 @@ class Job:
     rows: Sequence[Row]
     committed: asyncio.Future[bool]
     left: int  # Rows that are not committed yet.
+    lookup: Any = None  # With a history, the rows are stubs and this has their payments.
     tried: float | None = None  # When its first transaction ended.
 
 

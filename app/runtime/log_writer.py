@@ -8,18 +8,23 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import UNSET
 
 from app.errors import BusyError
 from app.runtime.backlog import Backlog, Job, Piece
 from app.runtime.metrics import LOGGED, UNLOGGED, Metrics
-from fraudscore.answers import Answers
+from fraudscore.answers import Answers, Id
 from fraudscore.errors import DatabaseError
 from fraudscore.log.database import Database, LockedError
-from fraudscore.log.writing import DecisionWriter, Row, rows_of
+from fraudscore.log.rows import Row, rows_of
+from fraudscore.log.writing import DecisionWriter
 from fraudscore.model import Model
+
+if TYPE_CHECKING:
+    from app.runtime.history import Counter, Lookup
 
 MAX_PENDING = 100_000  # With this many rows queued, large requests are refused before scoring.
 MAX_PENDING_DOWN = 5_000  # While the database is down, rows beyond these are not logged.
@@ -40,7 +45,7 @@ class LogWriter:
     """
 
     def __init__(self, url: str, wait: float, metrics: Metrics) -> None:
-        self._database = Database(url)
+        self.database = Database(url)
         self._wait, self._metrics = wait, metrics
         self._backlog = Backlog()
         self._pending = 0  # Rows that the thread has yet to try.
@@ -49,6 +54,12 @@ class LogWriter:
         self._clock = 0
         self._queries = threading.Semaphore(MAX_QUERIES)
         self._failure: str | None = None
+
+    @cached_property
+    def _counter(self) -> "Counter":
+        from app.runtime.history import Counter  # Only a model with a history needs numba.
+
+        return Counter(self.database)
 
     def start(self) -> None:
         # A daemon, because a database that hangs must not keep the process from ending.
@@ -80,25 +91,46 @@ class LogWriter:
         """Ids that rise with time keep the writes at one end of each index."""
         return f"{time.time_ns():016x}-{os.urandom(8).hex()}"
 
+    def with_ids(self, ids: Sequence[Id]) -> list[Id]:
+        return [self.new_id() if key is UNSET or key == "" else key for key in ids]
+
+    async def look_up(self, lookup: "Lookup", *, dry_run: bool) -> bool:
+        """Settle the payments' history within the bounded wait, and say whether they are logged."""
+        lookup.ids = ids = self.with_ids(lookup.ids)
+        try:
+            if not dry_run:
+                places = zip(lookup.order.tolist(), self._times(len(ids)), strict=True)
+                stubs = [{"id": str(ids[i]), "time": time, "place": i} for i, time in places]
+                return await self._commit(lookup.model, stubs, lookup)
+            with suppress(DatabaseError):
+                await self.query(
+                    self._counter.look, lookup, seconds=self._wait + SECONDS_A_ROW * len(ids)
+                )
+            return False
+        finally:
+            lookup.close()
+
     async def record(self, parts: Sequence[Answers]) -> None:
         """Commit the answers together, give each an id if it has none, and set `logged`."""
         rows: list[Row] = []
         for part in parts:
             if rows:
                 await asyncio.sleep(0)
-            part.id = [self.new_id() if key is UNSET or key == "" else key for key in part.id or ()]
+            part.id = self.with_ids(part.id or [])
             rows += rows_of(part, part.id, self._times(len(part.id)))
         logged = await self._commit(parts[0].model, rows)
         for part in parts:
             part.logged = logged
 
-    async def _commit(self, model: Model, rows: Sequence[Row]) -> bool:
+    async def _commit(
+        self, model: Model, rows: Sequence[Row], lookup: "Lookup | None" = None
+    ) -> bool:
         """True once the rows are committed. After False they may still be, or not."""
         logged = False
         if not self._pending:
             self._progress = time.monotonic()
         if self._pending < MAX_PENDING_DOWN or not self._is_down():
-            job = Job(model, rows, asyncio.get_running_loop().create_future(), len(rows))
+            job = Job(model, rows, asyncio.get_running_loop().create_future(), len(rows), lookup)
             self._pending += len(rows)
             self._backlog.put(job)
             logged = not self._stalled and await self._committed(job)
@@ -124,14 +156,16 @@ class LogWriter:
     def _is_down(self) -> bool:
         return time.monotonic() - self._progress > DOWN_SECONDS
 
-    async def query(self, function: Callable[..., T], *arguments: Any) -> T:
+    async def query(
+        self, function: Callable[..., T], *arguments: Any, seconds: float = QUERY_SECONDS
+    ) -> T:
         """Run other work on the log. FastAPI's pool would not do: exit waits for its threads."""
         result: Future[T] = Future()
         result.set_running_or_notify_cancel()
 
         def run() -> None:
             try:
-                result.set_result(function(self._database, *arguments))
+                result.set_result(function(self.database, *arguments))
             except Exception as error:
                 result.set_exception(error)
             finally:
@@ -141,20 +175,17 @@ class LogWriter:
             raise DatabaseError("the decision log is busy with other queries; try again")
         threading.Thread(target=run, name="query", daemon=True).start()
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(result), QUERY_SECONDS)
+            return await asyncio.wait_for(asyncio.wrap_future(result), seconds)
         except TimeoutError:
-            raise DatabaseError(
-                f"the decision log did not answer in {QUERY_SECONDS} seconds"
-            ) from None
+            raise DatabaseError(f"the decision log did not answer in {seconds:g} seconds") from None
 
     def _write(self, loop: asyncio.AbstractEventLoop) -> None:
-        writer = DecisionWriter(self._database)
+        writer = DecisionWriter(self.database)
         group: list[Piece] | None = []  # The first round writes nothing, and so creates the tables.
         while group is not None:
             failure, held = None, False
             try:
-                models = {piece.job.model for piece in group}
-                writer.write(models, [row for piece in group for row in piece.rows])
+                self._write_group(writer, group)
             except LockedError as error:
                 held = self._backlog.hold(group)
                 failure = None if held else str(error)
@@ -163,7 +194,14 @@ class LogWriter:
             with suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(self._finish, group, failure, held)
             group = self._backlog.take()
-        self._database.close()
+        self.database.close()
+
+    def _write_group(self, writer: DecisionWriter, group: list[Piece]) -> None:
+        scored = [row for job, rows in group if job.lookup is None for row in rows]
+        pieces = [(job.lookup, stubs) for job, stubs in group if job.lookup]
+        waiting = [stub["id"] for _, stubs in pieces for stub in stubs]
+        decide = partial(self._counter.decide, pieces=pieces) if pieces else None
+        writer.write({job.model for job, _ in group}, scored, waiting, decide)
 
     def _finish(self, group: list[Piece], failure: str | None, held: bool) -> None:
         """The group was committed, unless it failed or is held for another try."""

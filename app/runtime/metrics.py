@@ -31,7 +31,7 @@ STATUSES = (200, 400, 401, 403, 404, 408, 409, 413, 415, 422, 500, 503)
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
 
 # Places in the array. Only one thread at a time adds to any one of them.
-SWAPS, LOAD_FAILURES, LOGGED, UNLOGGED, DROPPED, FIRST_DECISION = range(6)
+SWAPS, LOAD_FAILURES, LOGGED, UNLOGGED, DROPPED, WITHOUT_HISTORY, FIRST_DECISION = range(7)
 _FIRST_ROUTE = FIRST_DECISION + len(DECISIONS)
 # Then a row for each route and status: a count for each bucket of time, and the nanoseconds.
 _DURATION = len(SECONDS) + 1
@@ -115,6 +115,7 @@ def _counters(totals: list[int]) -> Iterator[Metric]:
         (LOAD_FAILURES, "model_load_failures", "Models that failed to load, once for each worker."),
         (LOGGED, "log_writes", "Decisions answered with logged: true."),
         (UNLOGGED, "log_failures", "Decisions answered with logged: false."),
+        (WITHOUT_HISTORY, "history_misses", "Payments answered with history: false."),
         (DROPPED, "connections_dropped", "Connections cut off at a limit of time or of room."),
     ):
         yield CounterMetricFamily(f"fraudscore_{name}", meaning, totals[place])
@@ -133,9 +134,12 @@ def _gauges(
         info.add_metric([model.version, model.kind], 1)
         yield info
     if drift and drift["features"]:
-        meaning = "Population stability index of recent rows against the artifact's reference."
-        yield GaugeMetricFamily("fraudscore_score_drift", meaning, drift["score"])
-        features = GaugeMetricFamily("fraudscore_feature_drift", meaning, labels=["feature"])
-        for name, index in drift["features"].items():
-            features.add_metric([name], index)
-        yield features
+        for name, score, by_feature, meaning in (
+            ("drift", "score", "features", "Population stability index of recent rows."),
+            ("drift_level", "score_level", "levels", "The index from which that is drift."),
+        ):
+            yield GaugeMetricFamily(f"fraudscore_score_{name}", meaning, drift[score])
+            gauge = GaugeMetricFamily(f"fraudscore_feature_{name}", meaning, labels=["feature"])
+            for feature, index in drift[by_feature].items():
+                gauge.add_metric([feature], index)
+            yield gauge

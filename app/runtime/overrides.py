@@ -39,7 +39,7 @@ def check_swap(live: Model, model: Model, settings: Settings) -> None:
         )
 
 
-def floods(model: Model, settings: Settings) -> bool:
+def is_absurd(model: Model, settings: Settings) -> bool:
     """Whether one of the server's thresholds would flag most payments, or almost no fraud."""
     return any(
         _flagged(model, value)[0] >= 0.5 or _caught(model, value)[1] <= 0.05

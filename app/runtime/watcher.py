@@ -4,13 +4,14 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from app.runtime.handover import Handover
 from app.runtime.live import Live
 from app.runtime.metrics import LOAD_FAILURES, SWAPS, Metrics
-from app.runtime.overrides import check_swap, floods, override_notes
+from app.runtime.overrides import check_swap, is_absurd, override_notes
 from app.settings import Settings
 from fraudscore import artifact
 from fraudscore.errors import FraudscoreError, RefusedError
@@ -31,8 +32,10 @@ class Watcher:
     It loads on a thread of its own, and publishes by replacing that one reference.
     """
 
-    def __init__(self, settings: Settings, metrics: Metrics) -> None:
-        self._settings, self._metrics = settings, metrics
+    def __init__(
+        self, settings: Settings, metrics: Metrics, check_history: Callable[[Model], None]
+    ) -> None:
+        self._settings, self._metrics, self._check_history = settings, metrics, check_history
         self.live: Live | None = None
         self.load_error: str | None = None
         self.store: Store | None = None
@@ -48,16 +51,24 @@ class Watcher:
         path = self._settings.models or locations.default()
         self._file = path.absolute()
         if not path.is_dir():
-            return artifact.read(self._file, probe=probe)
+            self._check_history(model := artifact.read(self._file, probe=probe))
+            return model
         self.store = Store(path.absolute())
         model = self.store.last_good(probe=probe)
-        if floods(model, self._settings):  # Running replicas refused it, so start as they serve.
+        if not self._suits(model):  # Running replicas refused it, so start as they serve.
             for event in self.store.pointer().trail()[1:]:
                 with suppress(FraudscoreError):
                     earlier = self.store.as_of(event, probe=probe)
-                    if not floods(earlier, self._settings) and earlier.columns == model.columns:
+                    if earlier.columns == model.columns and self._suits(earlier):
                         return earlier
+            self._check_history(model)
         return model
+
+    def _suits(self, model: Model) -> bool:
+        with suppress(RefusedError):
+            self._check_history(model)
+            return not is_absurd(model, self._settings)
+        return False
 
     def start(self, stop: threading.Event) -> None:
         handover = Handover.read(self._settings.handover)
@@ -80,6 +91,7 @@ class Watcher:
                 model = self._load()
                 if self.live:
                     check_swap(self.live.model, model, self._settings)
+                    self._check_history(model)
             except Exception as error:  # Whatever it is, the watcher must outlive it.
                 self._fail(error, changed=changed)
                 return

@@ -11,7 +11,18 @@ from typing import Any
 import click
 
 from fraudscore import __version__
-from fraudscore.cli.commands import evaluate, export, models, outcomes, purge, score, serve, train
+from fraudscore.cli.commands import (
+    evaluate,
+    export,
+    history,
+    migrate,
+    models,
+    outcomes,
+    purge,
+    score,
+    serve,
+    train,
+)
 from fraudscore.errors import FraudscoreError
 
 _TRAIN_EXTRA = "imblearn isal joblib lightgbm matplotlib polars pyarrow scipy sklearn tqdm"
@@ -50,7 +61,7 @@ def command() -> None:
     """Train and serve fraud-scoring models. An option's default stands in brackets."""
 
 
-for _module in (serve, train, evaluate, score, models, export, outcomes, purge):
+for _module in (serve, train, evaluate, score, models, history, export, outcomes, purge, migrate):
     command.add_command(getattr(_module, _module.__name__.rpartition(".")[2]))
 
 

@@ -45,7 +45,7 @@ def _cost(text: str) -> tuple[float, float]:
     share = sum(float(term[:-1]) / 100 for term in terms if term.endswith("%"))
     if not (0 <= fee < math.inf and 0 <= share < math.inf):
         raise ValueError
-    return fee, share
+    return float(fee), float(share)
 
 
 TEXT = Value("text", "a value", str, bool)

@@ -6,6 +6,8 @@ payment, not of its report, which lets a correction take back just what the repo
 Nothing here reads the clock.
 """
 
+from collections.abc import Iterable, Mapping
+
 import numpy as np
 
 from fraudscore.arrays import Floats, Ints, Seen
@@ -25,26 +27,30 @@ COUNTS, SUMS, FRAUDS, LAST, LAST_FRAUD, REPORTS = 0, 4, 8, 11, 12, 13
 SEEN, TOTALS = 12, 14
 
 # What can happen to the keys of a payment.
-LOOK, PAY, REPORT, RETRACT = range(4)
+PAY, REPORT, RETRACT = range(3)
 
 
-def key_name(key: tuple[str, ...]) -> str:
+def key_name(key: Iterable[str]) -> str:
     """The name under which every model knows a key."""
     return "+".join(sorted(map(fold, key)))
 
 
+def name_codes(inputs: Inputs) -> Ints:
+    return np.array([code(key_name(key)) for key in inputs.roles.keys]).view(np.int64)
+
+
+def key_code(parts: Mapping[str, Floats]) -> Ints:
+    """(n,) a 64-bit hash of a key's name and of its parts' codes. It is 0 where one is blank."""
+    mixed = np.array([code(key_name(parts))]).view(np.uint64)
+    for name in sorted(parts, key=fold):
+        mixed = (mixed ^ parts[name].view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+    return np.where(np.isnan(sum(parts.values())), 0, mixed.view(np.int64))
+
+
 def key_codes(inputs: Inputs, values: Floats) -> Ints:
-    """(n, keys) a 64-bit hash of each key's name and value. It is 0 where a part is blank."""
-    codes = np.empty((len(values), len(inputs.roles.keys)), np.uint64)
-    for k, key in enumerate(inputs.roles.keys):
-        mixed = np.array([code(key_name(key))]).view(np.uint64)
-        blank = np.zeros(len(values), bool)
-        for name in sorted(key, key=fold):
-            part = values[:, inputs.names.index(name)]
-            mixed = (mixed ^ part.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
-            blank |= np.isnan(part)
-        codes[:, k] = np.where(blank, 0, mixed)
-    return codes.view(np.int64)
+    """(n, keys)"""
+    columns = dict(zip(inputs.names, values.T, strict=True))
+    return np.column_stack([key_code({n: columns[n] for n in key}) for key in inputs.roles.keys])
 
 
 @compiled
@@ -54,8 +60,8 @@ def advance(
     time: Floats,  # (n,)
     amount: Floats,  # (n,)
     rows: Ints,  # (events,) the payment that each event is about
-    events: Ints,  # (events,) LOOK, PAY, REPORT or RETRACT
-    seen: Seen,  # (n, keys, SEEN) filled in by LOOK and PAY
+    events: Ints,  # (events,) PAY, REPORT or RETRACT
+    seen: Seen,  # (n, keys, SEEN) filled in by PAY
 ) -> None:
     """Apply the events in order.
 
@@ -68,27 +74,25 @@ def advance(
         size = min(abs(amount[i]), MAX_AMOUNT) if amount[i] == amount[i] else 0.0
         for k in range(slots.shape[1]):
             if slots[i, k] < 0:
-                if event <= PAY:
+                if event == PAY:
                     seen[i, k, :] = np.nan
                 continue
             key, saw = totals[slots[i, k]], seen[i, k]
             age, fraud_age = time[i] - key[LAST], time[i] - key[LAST_FRAUD]
-            if event <= PAY:
+            if event == PAY:
                 saw[LAST] = max(age, 0.0)
                 for h in range(len(HALF_LIVES)):
                     weight = np.exp2(-abs(age) / HALF_LIVES[h])
                     kept, added = (weight, 1.0) if age >= 0 else (1.0, weight)
                     count, spent = key[COUNTS + h] * kept, key[SUMS + h] * kept
                     saw[COUNTS + h], saw[SUMS + h] = count, spent
-                    if event == PAY:
-                        key[COUNTS + h], key[SUMS + h] = count + added, spent + added * size
+                    key[COUNTS + h], key[SUMS + h] = count + added, spent + added * size
                 for h in range(len(FRAUD_HALF_LIVES)):
                     fading = (
                         np.exp2(-max(fraud_age, 0.0) / FRAUD_HALF_LIVES[h]) if key[REPORTS] else 0.0
                     )
                     saw[FRAUDS + h] = key[FRAUDS + h] * fading
-                if event == PAY:
-                    key[LAST] = max(key[LAST], time[i])
+                key[LAST] = max(key[LAST], time[i])
                 continue
             sign = 1.0 if event == REPORT else -1.0
             key[REPORTS] = max(key[REPORTS] + sign, 0.0)

@@ -196,9 +196,7 @@ def of_frame(inputs: Inputs, rows: Any) -> Dataset:
     if not hasattr(rows, "columns"):
         raise FraudscoreError("this model reads raw payments, so give it a pandas or polars frame")
     roles = inputs.roles
-    wanted = set(
-        map(fold, [*inputs.names, roles.id, "id", roles.label, roles.reported or ""])
-    )
+    wanted = set(map(fold, [*inputs.names, roles.id, "id", roles.label, roles.reported or ""]))
     positions(inputs.names, list(map(str, rows.columns)))
     frame = pl.DataFrame(rows[[name for name in rows.columns if fold(str(name)) in wanted]])
     table = _Frame(frame)

@@ -92,9 +92,14 @@ class Inputs(msgspec.Struct, frozen=True, dict=True):
         return [j for j, column in enumerate(self.columns) if column.kind in kinds]
 
     @cached_property
+    def as_text(self) -> tuple[str, ...]:
+        """The inputs that are not numbers. The log keeps them as they were sent."""
+        return tuple(column.name for column in self.columns if column.kind not in NUMERIC)
+
+    @cached_property
     def is_raw(self) -> bool:
         """Whether these are raw payments. Otherwise each input is a number, and is a feature."""
-        return len(self.of_kind(*NUMERIC)) < len(self.columns)
+        return bool(self.as_text)
 
     @cached_property
     def time(self) -> int | None:

@@ -1,6 +1,6 @@
 """The features of raw payments. Training, files, the library and the service all use this."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,9 @@ class Encoder:
         values = values.copy()
         for i, j in enumerate(self._texts if self._categories else ()):
             assert self._categories
-            values[self._categories.entries(i, values[:, j]) == self._categories.starts[i], j] = np.nan
+            values[self._categories.entries(i, values[:, j]) == self._categories.starts[i], j] = (
+                np.nan
+            )
         return values
 
     def for_gaussian(self, x: Floats) -> Floats:
@@ -74,12 +76,13 @@ class Encoder:
     def by_reason(self, contributions: Floats) -> Floats:
         return np.add.reduceat(contributions, self._firsts, axis=1)
 
-    def shown(self, x: Floats, texts: Mapping[str, Sequence[Any]]) -> list[Sequence[Any]]:
-        """For each reason, the value that it had in each row. `texts` has the categories."""
+    def shown(self, x: Floats, sent: Sequence[Any]) -> list[Sequence[Any]]:
+        """For each reason, the value that it had in each row. `sent` has the rows' text."""
         columns: list[Sequence[Any]] = []
         for j in self._firsts:
             if j in self.ratio_places:
-                columns.append(texts[self.names[j]])
+                place = self._inputs.as_text.index(self.names[j])
+                columns.append([row[place] for row in sent])
             elif j >= self._history:  # A negative feature means that there was nothing to measure.
                 columns.append([None if v < 0 else float(f"{v:.4g}") for v in x[:, j].tolist()])
             elif j == self.clock + 1:

@@ -7,6 +7,8 @@ from typing import Any
 DAY = 86_400.0
 LATEST = 7_258_118_400.0  # The year 2200. A later time is some other kind of number.
 MILLISECONDS = 1e11  # From here on a number cannot be seconds, and is JavaScript's milliseconds.
+MAX_AHEAD = DAY  # A later payment would fade the totals of its keys before their time.
+AHEAD = "is more than a day in the future"
 EXPECTED = "a time in ISO 8601, such as 2027-01-31T12:00:00Z, or seconds since 1970"
 
 

@@ -1,31 +1,26 @@
 """Looking up decisions in the log."""
 
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import product
 from typing import Any, Self
 
-import msgspec
-import numpy as np
 import sqlalchemy as sa
 
 from fraudscore.answers import DECISIONS
 from fraudscore.errors import FraudscoreError
-from fraudscore.inputs.description import Inputs
+from fraudscore.log import rows
 from fraudscore.log.database import Database, in_python_order
 from fraudscore.log.schema import (
     END_OF_TIME,
     OUTCOMES,
-    UNKNOWN,
     decisions,
     is_latest,
-    iso,
     nanoseconds,
     payments,
-    versions,
 )
+from fraudscore.log.versions import inputs_of, model_of
 
 Place = tuple[int, str]  # A decision's time and id, by which listings are ordered.
 
@@ -73,27 +68,21 @@ def page(
     """Decisions that count, newest first, and the `after` of the next page if there is one."""
     with database.transaction() as connection:
         places = _places(connection, window, limit + 1, kinds, outcomes, after)
-        shown = _shown(connection, _at(connection, places[:limit]))
+        shown = shown_at(connection, places[:limit])
     return shown, places[limit - 1] if len(places) > limit else None
 
 
 def decisions_on(database: Database, payment_id: str, limit: int) -> list[dict[str, Any]]:
-    """The decision that counts for one id, and then its others, newest first."""
+    """The decision that counts for one id, with its reasons, and then its others, newest first."""
     query = sa.select(decisions, payments.c.outcome).join(payments, payments.c.id == decisions.c.id)
     query = query.where(decisions.c.id == payment_id)
     query = query.order_by(decisions.c.time != payments.c.time, decisions.c.time.desc())
     with database.transaction() as connection:
-        return _shown(connection, connection.execute(query.limit(limit)).all())
-
-
-def inputs_of(connection: sa.Connection, wanted: Collection[str]) -> dict[str, Inputs]:
-    """The inputs of each of these versions."""
-    return {
-        row.version: msgspec.convert(row.inputs, Inputs)
-        if row.inputs
-        else Inputs.numbers(row.features, row.fill)
-        for row in connection.execute(sa.select(versions).where(versions.c.version.in_(wanted)))
-    }
+        found = connection.execute(query.limit(limit)).all()
+        listed, model = _shown(connection, found), found and model_of(connection, found[0].version)
+    if model:
+        listed[0] |= rows.explained(found[0], model)
+    return listed
 
 
 def _places(
@@ -125,27 +114,10 @@ def _at(connection: sa.Connection, places: Sequence[Place]) -> list[Any]:
     return [found[place] for place in places if place in found]  # Others were just decided again.
 
 
-def _shown(connection: sa.Connection, rows: Sequence[Any]) -> list[dict[str, Any]]:
-    inputs = inputs_of(connection, {row.version for row in rows})
-    return [
-        {
-            "id": row.id,
-            "time": iso(row.time),
-            "model_version": row.version,
-            "log2_ratio": row.log2_ratio,
-            "threshold": row.threshold,
-            "review_threshold": row.review_threshold,
-            "decision": row.decision,
-            "amount": row.amount,
-            "fraud": None if row.outcome == UNKNOWN else bool(row.outcome),
-            "features": {
-                name: None if math.isnan(value) else value
-                for name, value in zip(
-                    inputs[row.version].names,
-                    np.frombuffer(row.features, "<f8").tolist(),
-                    strict=True,
-                )
-            },
-        }
-        for row in rows
-    ]
+def shown_at(connection: sa.Connection, places: Sequence[Place]) -> list[dict[str, Any]]:
+    return _shown(connection, _at(connection, places))
+
+
+def _shown(connection: sa.Connection, found: Sequence[Any]) -> list[dict[str, Any]]:
+    inputs = inputs_of(connection, {row.version for row in found})
+    return [rows.shown(row, inputs[row.version]) for row in found]

@@ -15,7 +15,7 @@ schema_version = sa.Table(
     "fraudscore_schema", metadata, sa.Column("version", sa.Integer, nullable=False)
 )
 
-# What is needed to read a version's rows and measure their drift, without its artifact.
+# What is needed to read a version's rows and explain them, without the store.
 versions = sa.Table(
     "fraudscore_versions",
     metadata,
@@ -25,6 +25,7 @@ versions = sa.Table(
     sa.Column("edges", sa.JSON, nullable=False),
     sa.Column("shares", sa.JSON, nullable=False),
     sa.Column("inputs", sa.JSON),
+    sa.Column("artifact", sa.LargeBinary),
 )
 
 # Every decision, retries included. Rows are never changed.
@@ -39,7 +40,9 @@ decisions = sa.Table(
     sa.Column("threshold", sa.Double, nullable=False),
     sa.Column("review_threshold", sa.Double, nullable=False),
     sa.Column("amount", sa.Double),
-    sa.Column("features", sa.LargeBinary, nullable=False),  # Little-endian float64; NaN is a blank.
+    sa.Column("features", sa.LargeBinary, nullable=False),  # The inputs' values, as float64.
+    sa.Column("sent", sa.LargeBinary),  # A JSON array of the inputs that are not numbers.
+    sa.Column("seen", sa.LargeBinary),  # The totals that it was scored on, as float32.
     sa.Index("fraudscore_decisions_by_time", "time"),
 )
 
@@ -53,9 +56,34 @@ payments = sa.Table(
     sa.Column("decision", sa.Text),
     sa.Column("outcome", sa.SmallInteger, nullable=False, server_default=str(UNKNOWN)),
     sa.Column("reported", sa.BigInteger),
+    sa.Column("counted", sa.LargeBinary),  # A record for each key whose history has counted it.
+    sa.Column("counted_at", sa.BigInteger),  # Its own time, in seconds.
     # Counts and the review queue are ranges of this index, and never touch the table.
     sa.Index("fraudscore_payments_by_state", "decision", "outcome", "time", "version"),
     sqlite_with_rowid=False,
+)
+
+# The history: one row for each card, merchant or other key. See `fraudscore.history.keeping`.
+keys = sa.Table(
+    "fraudscore_keys",
+    metadata,
+    sa.Column(
+        "code",
+        sa.BigInteger().with_variant(sa.Integer, "sqlite"),
+        primary_key=True,
+        autoincrement=False,
+    ),
+    sa.Column("totals", sa.LargeBinary),
+    sa.Column("latest", sa.BigInteger),  # The time of its latest decision.
+    sa.Column("paid", sa.BigInteger),  # The time of its latest payment, in seconds.
+)
+
+# The kinds of key that `fraudscore history load` has filled, and when it last finished.
+loaded_keys = sa.Table(
+    "fraudscore_loaded_keys",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("time", sa.BigInteger, nullable=False),
 )
 
 # Joins a payment to the decision that counts: its latest block, or else its latest decision.

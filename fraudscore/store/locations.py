@@ -22,15 +22,19 @@ def directory(given: Path | None) -> Path:
     return path
 
 
-def open_model(name: str | os.PathLike[str], models: Path | None = None) -> Model:
+def open_model(
+    name: str | os.PathLike[str], models: Path | None = None, *, probe: bool = True
+) -> Model:
     """Load an artifact file, the live model of a store, or a version in the store `models`."""
     path = Path(name)
     if path.is_dir():
         store = Store(path)
-        return store.as_of(store.live_event())
+        return store.as_of(store.live_event(), probe=probe)
     if not path.exists() and re.fullmatch(VERSION_PATTERN, path.name):
-        return Store(path.parent if len(path.parts) > 1 else directory(models)).load(path.name)
-    return artifact.read(path)
+        return Store(path.parent if len(path.parts) > 1 else directory(models)).load(
+            path.name, probe=probe
+        )
+    return artifact.read(path, probe=probe)
 
 
 def default() -> Path:

@@ -47,7 +47,9 @@ def read(
     inputs = choose(tables, choice)
     if choice.takes_all and not all(_has(t, name) for t in tables for name in inputs.names):
         # An export lacks the columns that the first table's model left out.
-        inputs = _without_row_marks(dataset.read(tables[:1], dataset.Reader(inputs, tables[:1])), choice).inputs
+        inputs = _without_row_marks(
+            dataset.read(tables[:1], dataset.Reader(inputs, tables[:1])), choice
+        ).inputs
     note(f"Reading {tables[0].source}" + (f" and {len(tables) - 1} more" if tables[1:] else ""))
     data = dataset.read_labelled(tables, inputs, amounts=amounts)
     if choice.takes_all:

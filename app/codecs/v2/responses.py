@@ -30,8 +30,12 @@ def encode(request: InferenceRequest, parts: Sequence[Answers]) -> tuple[bytes, 
     }
     if first.logged is not UNSET:
         parameters["logged"] = first.logged
+    if first.history is not UNSET:
+        parameters["history"] = all(all(part.history or ()) for part in parts)
     if first.model.inputs.fillable:
-        blank = np.any([np.isnan(part.values).any(axis=0) for part in parts], axis=0)
+        blank = np.any(
+            [part.model.inputs.imputed(part.values).any(axis=0) for part in parts], axis=0
+        )
         parameters["imputed"] = " ".join(compress(first.model.inputs.names, blank))
     key = UNSET if request.id is None else request.id
     response = InferenceResponse(NAME, first.model_version, parameters, key)

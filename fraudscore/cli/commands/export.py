@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -23,29 +24,38 @@ from fraudscore.inputs.names import SETTLED_DAYS
 )
 @click.option("--since", type=TIME, help="In ISO 8601, and UTC unless it has an offset.")
 @click.option("--until", type=TIME, help="The same. This moment itself is not included.")
-@options.label
+@click.option(
+    "--label", help="The name of the label's column (Class; for raw payments, their own)."
+)
 @click.option(
     "--blocked",
-    type=click.Choice(["drop", "paid"]),
+    type=click.Choice(["estimate", "drop", "paid"]),
     help="What to do with blocked payments that have no outcome.",
 )
+@options.store
 def export(
     database: str,
     out: Path | None,
     settled: float,
     since: datetime | None,
     until: datetime | None,
-    label: str,
-    blocked: Literal["drop", "paid"] | None,
+    label: str | None,
+    blocked: Literal["estimate", "drop", "paid"] | None,
+    models: Path | None,
 ) -> None:
     """Write logged payments as a labelled table."""
     from fraudscore.log.database import Database
-    from fraudscore.log.export import export
+    from fraudscore.log.export import Export
     from fraudscore.log.reading import Window
+    from fraudscore.store.locations import open_model
 
+    from_store = partial(open_model, models=models, probe=False)
+    chosen = Export(Window.between(since, until), settled, blocked, label, from_store)
     with closing(Database(database, create=False)) as log:
-        tally = export(log, out, Window.between(since, until), settled, blocked, label)
+        tally = chosen.write(log, out)
     note(f"Exported {tally['frauds']:,} frauds and {tally['legitimate']:,} legitimate payments.")
+    if tally["estimated"]:
+        note(f"The labels of {tally['estimated']:,} blocked payments are estimates.")
     if tally["blocked"]:
         note(f"Left out {tally['blocked']:,} blocked payments with no outcome.")
     if tally["unsettled"]:

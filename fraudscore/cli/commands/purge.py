@@ -12,9 +12,12 @@ from fraudscore.cli.options import DAYS
 @click.option("--older-than", type=DAYS, required=True, help="The age from which decisions go.")
 @options.database
 def purge(older_than: float, database: str) -> None:
-    """Delete old decisions."""
-    from fraudscore.log import truth, writing
+    """Delete old decisions, and forget the keys that have been idle for as long."""
+    from fraudscore.log import purging, truth
     from fraudscore.log.database import Database
 
     with closing(Database(database, create=False)) as log:
-        print(f"Deleted {writing.purge(log, truth.days_ago(older_than)):,} decisions.")
+        before = truth.days_ago(older_than)
+        print(f"Deleted {purging.purge(log, before):,} decisions.")
+        if forgotten := purging.forget_keys(log, before):
+            print(f"Forgot {forgotten:,} idle keys.")

@@ -106,8 +106,10 @@ def train(
         write_page(report, title, summary, [model], scores, trained.y, chosen.fraud_rate)
     if store is None:
         print(f"\nWrote {version} to {out}.")
+        print(text.history_hint(model, str(out)), end="")
         return
     print(f"\nAdded {version} to the store {store.directory}.")
+    print(text.history_hint(model, f"{store.directory / version}"), end="")
     entry = store.promote(version) if promote else entry
     if entry and entry.live:
         print(f"It is live.{text.tensor_note(entry)}")

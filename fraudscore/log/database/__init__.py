@@ -1,7 +1,8 @@
 """Connecting to the decision log. All that differs between SQLite and PostgreSQL is below here."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +13,9 @@ from fraudscore.log import schema
 from fraudscore.log.database import postgresql, sqlite
 
 Insert = postgresql.Insert | sqlite.Insert
+Bulk = Callable[..., Any]
+
+MIGRATION_TRIES = 30  # A second apart.
 
 
 class LockedError(DatabaseError):
@@ -27,17 +31,46 @@ class Database:
     def __init__(self, url: str, *, create: bool = True) -> None:
         self._backend = _backend(url, create=create)
         self._create, self._checked = create, False
+        self._claims: dict[sa.Table, Bulk] = {}
 
     def insert(self, table: sa.Table, columns: Sequence[str] = ()) -> Insert:
         """An INSERT that can take an ON CONFLICT clause.
 
-        With `columns` it takes many rows, in their order, as `parameters(rows)`. No key may be in
-        those rows twice.
+        With `columns`, it is for `bulk`.
         """
         return self._backend.insert(table, columns)
 
-    def parameters(self, rows: Sequence[Mapping[str, Any]]) -> Any:
-        return self._backend.parameters(rows)
+    def bulk(self, insert: Any, columns: Sequence[str]) -> Bulk:
+        """A function of a connection and a list for each column, which inserts the rows in order.
+
+        No key may be in those rows twice.
+        """
+        return self._backend.bulk(insert, columns)
+
+    def upsert(self, table: sa.Table, columns: Sequence[str]) -> Bulk:
+        """The same, for rows that replace these columns where the first one's key is taken."""
+        insert = self.insert(table, columns)
+        new = {name: insert.excluded[name] for name in columns[1:]}
+        return self.bulk(
+            insert.on_conflict_do_update(index_elements=columns[:1], set_=new), columns
+        )
+
+    def among(self, column: sa.Column[Any]) -> sa.ColumnElement[bool]:
+        """The condition that the column is in the list given as the parameter `wanted`."""
+        return self._backend.among(column)
+
+    def lock(self, connection: sa.Connection, table: sa.Table, keys: Iterable[Any]) -> None:
+        """Hold these rows until the transaction ends. A key with no row may get an empty one."""
+        if isinstance(self._backend, sqlite.File):  # A writer holds the whole file.
+            return
+        if table not in self._claims:
+            # An update locks the row that it finds, even where its condition then leaves it alone.
+            key, other, *_ = table.c
+            claim = self.insert(table, [key.name]).on_conflict_do_update(
+                index_elements=[key], set_={other.name: other}, where=sa.false()
+            )
+            self._claims[table] = self.bulk(claim, [key.name])
+        self._claims[table](connection, sorted(set(keys)))
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
@@ -90,15 +123,32 @@ class Database:
         if not (found or self._create):
             raise DatabaseError("this database holds no decision log")
         if found < schema.VERSION:
-            # Replicas start together. One does the work, and the others then find it done.
-            with self._backend.migrating() as connection:
-                _bring_up_to_date(connection)
+            self._migrate()
         if found > schema.VERSION:
             raise DatabaseError(
                 f"the decision log has schema version {found} and this release uses "
                 f"{schema.VERSION}; upgrade fraudscore to use a newer one"
             )
         self._checked = True
+
+    def _migrate(self) -> None:
+        """Replicas start together. One does the work, and the others then find it done."""
+        for _ in range(MIGRATION_TRIES):
+            try:
+                with self._backend.migrating() as connection:
+                    return _bring_up_to_date(connection)
+            except sa.exc.DBAPIError as error:
+                if (state := getattr(error.orig, "sqlstate", None)) == postgresql.FORBIDDEN:
+                    raise DatabaseError(
+                        "this role may not create or change the decision log's tables; run "
+                        "`fraudscore migrate` as their owner, and grant this role the new ones"
+                    ) from None
+                if state not in postgresql.LOCKED:
+                    raise
+            time.sleep(1)
+        raise DatabaseError(
+            "the decision log cannot be migrated while an export or a backup reads it"
+        )
 
 
 def in_python_order(connection: sa.Connection, text: sa.Column[str]) -> sa.ColumnElement[str]:

@@ -5,7 +5,7 @@ are no prepared statements, and every setting and lock is local.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote
@@ -16,6 +16,7 @@ from sqlalchemy.dialects import postgresql
 from fraudscore.log import schema
 
 Insert = postgresql.Insert
+FORBIDDEN = "42501"
 LOCKED = ("55P03", "40P01")  # The error codes for a lock timeout and a deadlock.
 
 # libpq's own settings, so that a server that has vanished is given up within seconds.
@@ -54,8 +55,14 @@ class Server:
         )
         return postgresql.insert(table).from_select(columns, sa.select(*arrays))
 
-    def parameters(self, rows: Sequence[Mapping[str, Any]]) -> Any:
-        return {f"each_{name}": [row[name] for row in rows] for name in rows[0]}
+    def bulk(self, statement: Insert, names: Sequence[str]) -> Callable[..., Any]:
+        keys = [f"each_{name}" for name in names]
+        return lambda connection, *columns: connection.execute(
+            statement, dict(zip(keys, map(list, columns), strict=True))
+        )
+
+    def among(self, column: sa.Column[Any]) -> sa.ColumnElement[bool]:
+        return column == sa.any_(sa.bindparam("wanted", type_=postgresql.ARRAY(column.type)))
 
     @contextmanager
     def writing(self, patience: float) -> Iterator[sa.Connection]:
@@ -73,6 +80,8 @@ class Server:
     def migrating(self) -> Iterator[sa.Connection]:
         with self.engine.begin() as connection:
             connection.exec_driver_sql("SELECT pg_advisory_xact_lock(7264901)")
+            # Every writer queues behind a change of table that is waiting, so it soon gives way.
+            connection.exec_driver_sql("SET LOCAL lock_timeout = 200")
             yield connection
 
     def reopen(self) -> bool:

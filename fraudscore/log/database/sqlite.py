@@ -10,7 +10,7 @@ import fcntl
 import logging
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -42,8 +42,16 @@ class File:
     def insert(self, table: sa.Table, columns: Sequence[str]) -> Insert:
         return sqlite.insert(table)
 
-    def parameters(self, rows: Sequence[Mapping[str, Any]]) -> Any:
-        return rows
+    def bulk(self, statement: Insert, names: Sequence[str]) -> Callable[..., Any]:
+        """The rows go straight to the driver, which takes half the time."""
+        compiled = statement.compile(self.engine, column_keys=list(names))
+        places = [names.index(name) for name in compiled.positiontup or ()]
+        return lambda connection, *columns: connection.exec_driver_sql(
+            compiled.string, list(zip(*(columns[place] for place in places), strict=True))
+        )
+
+    def among(self, column: sa.Column[Any]) -> sa.ColumnElement[bool]:
+        return column.in_(sa.bindparam("wanted", expanding=True))
 
     @contextmanager
     def writing(self, patience: float) -> Iterator[sa.Connection]:

@@ -49,7 +49,9 @@ def outcome(function, *arguments):
 def test_the_compiled_decoder_never_disagrees_with_the_general_one(texts):
     parser = Parser(INPUTS)
     for text in texts * 2:
-        assert outcome(parser.parse, text) == outcome(Parser(INPUTS)._general, text)
+        assert outcome(lambda t: [*parser._cells(t)], text) == outcome(
+            Parser(INPUTS)._general, text
+        )
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False), st.integers(-(2**53), 2**53))

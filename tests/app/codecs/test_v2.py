@@ -25,7 +25,7 @@ def read(*inputs, binary=None, **fields):
     length = None if binary is None else b"%d" % len(text)
     request, arrays = tensors.decode(text + (binary or b""), length, len(ORDER))
     (only,) = payments.slices(INPUTS, Columns(request.inputs, arrays, ORDER), "key")
-    return only[0].tolist(), *only[1:]
+    return only[0].tolist(), *only[1:3]
 
 
 A, B = tensor("a", [1, 2]), tensor("b", [3, 4])

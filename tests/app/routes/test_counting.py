@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from fraudscore.log import schema, writing
+from fraudscore.log import purging, schema
 from fraudscore.log.database import Database
 from tests.support import ADMIN, FRAUD, LEGITIMATE
 
@@ -44,7 +44,7 @@ def test_a_block_counts_whatever_came_before_or_after(service, database, run, qu
     move(database, time.time_ns() + days * DAY)  # As if another server's clock had timed it.
     service.post(f"/score{queries[1]}", json=FRAUD | {"id": "a"})
     with closing(Database(database)) as log:
-        writing.purge(log, time.time_ns() - DAY // 2)
+        purging.purge(log, time.time_ns() - DAY // 2)
     assert get(service, "/monitor")["decisions"] == {"allow": 0, "review": 0, "block": 1}
     assert [row["id"] for row in get(service, "/decisions?decision=block&outcome=unknown")] == ["a"]
     assert get(service, "/decisions/a")["decision"] == "block"

@@ -117,7 +117,7 @@ def test_export_and_monitor_follow_one_rule(logging, database, run):
     assert "\n'=wrong," in run("export", "--database", database, "--blocked", "drop").out
 
     renamed = run("export", "--database", database, "--blocked", "drop", "--label", "is_fraud")
-    assert ",Amount,is_fraud\n" in renamed.out
+    assert ",Amount,is_fraud,blocked_left_out\n" in renamed.out
 
     figures = get(logging, "/monitor")
     assert figures["precision"] == {"low": 1 / 3, "high": 2 / 3}

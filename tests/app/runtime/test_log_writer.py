@@ -9,7 +9,7 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from fraudscore.log import schema, writing
+from fraudscore.log import purging, schema, writing
 from fraudscore.log.database import Database
 from tests.postgres import PgBouncer, Postgres, find_pg_ctl, find_pgbouncer
 from tests.support import LEGITIMATE, wait_for
@@ -115,7 +115,7 @@ def test_purge_runs_beside_outcomes_and_retries_of_the_same_ids(serve, database)
     with closing(Database(database)) as log, ThreadPoolExecutor(3) as pool:
         for fraud in (True, False, True):
             batch(server, reversed(keys))
-            purged = pool.submit(writing.purge, log, schema.END_OF_TIME)
+            purged = pool.submit(purging.purge, log, schema.END_OF_TIME)
             reported = pool.submit(writing.report_outcomes, log, dict.fromkeys(keys, fraud))
             assert batch(server, keys).json()[0]["logged"]
             assert purged.result() >= len(keys)

@@ -13,7 +13,7 @@ from alembic.migration import MigrationContext
 
 from fraudscore.log import schema
 from fraudscore.log.database import Database
-from tests.support import ADMIN, BIN, FORMATS
+from tests.support import ADMIN, BIN, FORMATS, wait_for
 
 EXPORT = ["export", "--settled", "0", "--blocked", "paid", "--database"]
 EXPORTED = "id,a,b,Amount,Class\nretried,0.5,0.25,9.99,0\nmissed,-1.0,0.0,,1\n"
@@ -58,6 +58,19 @@ def test_processes_that_start_together_all_find_the_log_migrated(old_log):
     command = [BIN / "fraudscore", *EXPORT, old_log]
     processes = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(6)]
     assert [process.communicate()[0] for process in processes] == [EXPORTED] * 6
+
+
+def test_a_migration_that_must_wait_for_a_reader_lets_old_replicas_write(postgres):
+    url = postgres.new_database()
+    execute(url, (FORMATS / "log-1.postgresql.sql").read_text())
+    with psycopg.connect(url) as reader, psycopg.connect(url, autocommit=True) as writer:
+        reader.execute("SELECT * FROM fraudscore_decisions")
+        process = subprocess.Popen([BIN / "fraudscore", "migrate", "--database", url])
+        wait_for(lambda: writer.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone())
+        writer.execute("SET statement_timeout = 10000")
+        writer.execute("UPDATE fraudscore_decisions SET amount = 1")
+        assert process.poll() is None
+    assert process.wait() == 0
 
 
 def test_a_migration_that_is_killed_before_it_commits_changes_nothing(old_log, run):
