@@ -9,6 +9,7 @@ from fraudscore.inputs.names import listing
 from fraudscore.model import Model
 from fraudscore.records import Areas, Description, FilterReport, OperatingPoint
 from fraudscore.store.listing import DamagedEntry, Entry, Overview
+from fraudscore.store.pointer import Event
 
 RECENT_EVENTS = 10
 POOR_RECALL = 0.1
@@ -85,14 +86,14 @@ def model_summary(model: Description) -> list[Block]:
 
 def entry_summary(entry: Entry) -> list[Block]:
     features = f"Features: {listing((column.name for column in entry.inputs), 100)}"
-    state = "It is live." if entry.live else "It is not live."
+    state = f"It {_state(entry)}."
     return [*model_summary(entry), f"{features}\n{state}{tensor_note(entry)}"]
 
 
 def receipt(entry: Entry) -> str:
-    state = "is live" if entry.live else "is in the store, and waits for promotion"
     thresholds = f"It blocks at {entry.threshold:g} and reviews at {entry.review_threshold:g}."
-    return f"{entry.version} {state}. {thresholds}{tensor_note(entry)}"
+    breaks = f"\n{entry.breaks}." if entry.breaks else ""
+    return f"{entry.version} {_state(entry)}. {thresholds}{breaks}{tensor_note(entry)}"
 
 
 def tensor_note(entry: Entry) -> str:
@@ -123,9 +124,11 @@ def store_summary(overview: Overview) -> list[Block]:
             "origin",
         ]
     ]
-    faults = [overview.error]
+    faults, marks = [overview.error], {overview.live: "live"}
+    if trial := overview.trial:
+        marks[trial.version] = f"trial {_share(trial.share)}"
     for entry in overview.versions:
-        row = [entry.version, "live" if entry.live else ""]
+        row = [entry.version, marks.get(entry.version, "")]
         if isinstance(entry, DamagedEntry):
             grid.append([*row, "damaged", *[""] * 7])
             faults.append(entry.error)
@@ -136,12 +139,30 @@ def store_summary(overview: Overview) -> list[Block]:
         basis = "forward" if entry.validation.forward_from else "out of fold"
         row += [percent(entry.validation.fraud_rate, 3), f"{figures.rows:,} rows, {basis}"]
         grid.append([*row, entry.derived_from or ("pretrained" if entry.pretrained else "")])
-    events = [[e.time or "at the start", e.action, e.version] for e in overview.history]
+    events = [[e.time or "at the start", _action(e), e.version] for e in overview.history]
     heading = f"last {RECENT_EVENTS} (--json has all)" if events[RECENT_EVENTS:] else "history"
     caution = (
         "Figures from different rows or fraud rates cannot be compared: use `evaluate --against`."
     )
-    return [grid, caution, [[heading, "", ""], *events[-RECENT_EVENTS:]], *filter(None, faults)]
+    back = overview.rollback_to and f"A rollback would go to {overview.rollback_to}."
+    history = [[heading, "", ""], *events[-RECENT_EVENTS:]]
+    return [grid, caution, history, *filter(None, [back, *faults])]
+
+
+def _state(entry: Entry) -> str:
+    if entry.share is not None:
+        return f"is on trial, and decides {_share(entry.share)} of payments"
+    return "is live" if entry.live else "is in the store, and waits for promotion"
+
+
+def _action(event: Event) -> str:
+    if event.action == "trial":
+        return f"trial {_share(event.share or 0)}"
+    return "stop trial" if event.action == "stop" else event.action
+
+
+def _share(share: float) -> str:
+    return f"{share * 100:g}%"
 
 
 def _filter_facts(report: FilterReport) -> list[str]:

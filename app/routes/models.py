@@ -3,12 +3,12 @@
 from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, Query, Response
 
 from app.codecs.json_text import decode
 from app.http import access
 from app.routes.dependencies import Body, TheService, as_json, needs, schema_of, takes
-from app.runtime.overrides import override_notes
+from app.runtime.overrides import override_notes, trial_notes
 from app.service import Service
 from fraudscore.errors import RefusedError
 from fraudscore.store.listing import Entry
@@ -34,13 +34,18 @@ async def _store(service: TheService) -> Store:
 
 
 TheStore = Annotated[Store, Depends(_store)]
+From = Annotated[
+    str | None, Query(alias="from", description="Refuse with 409 unless this version is live.")
+]
 _ARTIFACT = takes({"type": "string", "format": "binary"}, "application/octet-stream")
 
 
 def _changed(service: Service, entry: Entry) -> Response:
     service.watcher.check()  # So that this worker serves the change before it reports it.
     notes = override_notes(entry, service.settings) if entry.live else []
-    if entry.live and (error := service.watcher.load_error):
+    if entry.share is not None and (trial := service.live().trial):
+        notes = trial_notes(service.live().model, trial.model, service.settings)
+    if (entry.live or entry.share is not None) and (error := service.watcher.load_error):
         notes = [f"This server has not swapped to it: {error}"]
     return as_json(msgspec.structs.replace(entry, notes=notes))
 
@@ -61,20 +66,40 @@ def add_model(
 
 
 @router.post("/rollback")
-def roll_back(service: TheService, store: TheStore) -> Response:
-    return _changed(service, store.rollback())
+def roll_back(service: TheService, store: TheStore, from_: From = None) -> Response:
+    return _changed(service, store.rollback(from_=from_))
 
 
 @router.post("/threshold", openapi_extra=takes(schema_of(Thresholds)))
-def set_thresholds(service: TheService, store: TheStore, body: Body) -> Response:
+def set_thresholds(
+    service: TheService, store: TheStore, body: Body, from_: From = None
+) -> Response:
     """Derive a version from the live one, and promote it."""
     thresholds = decode(body, Thresholds)
-    return _changed(service, store.set_thresholds(thresholds.block, thresholds.review))
+    return _changed(service, store.set_thresholds(thresholds.block, thresholds.review, from_=from_))
 
 
 @router.post("/{version}/promote")
 def promote_model(
-    service: TheService, store: TheStore, version: str, force: bool = False
+    service: TheService, store: TheStore, version: str, force: bool = False, from_: From = None
 ) -> Response:
     service.check_history(store.load(version, probe=False))
-    return _changed(service, store.promote(version, force=force))
+    return _changed(service, store.promote(version, force=force, from_=from_))
+
+
+@router.post("/{version}/trial")
+def start_trial(
+    service: TheService,
+    store: TheStore,
+    version: str,
+    share: Annotated[float, Query(ge=0, le=1)] = 0.0,
+    from_: From = None,
+) -> Response:
+    """The version scores every payment beside the live one, and decides this share of them."""
+    service.check_history(store.load(version, probe=False))
+    return _changed(service, store.start_trial(version, share, from_=from_))
+
+
+@router.delete("/trial")
+def stop_trial(service: TheService, store: TheStore) -> Response:
+    return _changed(service, store.stop_trial())

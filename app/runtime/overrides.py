@@ -39,6 +39,23 @@ def check_swap(live: Model, model: Model, settings: Settings) -> None:
         )
 
 
+def trial_overrides(live: Model, trial: Model, settings: Settings) -> dict[str, float]:
+    """The server's thresholds if they suit a model on trial, which otherwise uses its own."""
+    try:
+        check_swap(live, trial, settings)
+    except RefusedError:
+        return {}
+    return settings.overrides
+
+
+def trial_notes(live: Model, trial: Model, settings: Settings) -> list[str]:
+    try:
+        check_swap(live, trial, settings)
+    except RefusedError as error:
+        return [f"The trial uses its own thresholds, but a promotion would be refused: {error}."]
+    return override_notes(trial, settings)
+
+
 def is_absurd(model: Model, settings: Settings) -> bool:
     """Whether one of the server's thresholds would flag most payments, or almost no fraud."""
     return any(

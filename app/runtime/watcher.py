@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from app.runtime.handover import Handover
-from app.runtime.live import Live
+from app.runtime.live import Live, LiveTrial
 from app.runtime.metrics import LOAD_FAILURES, SWAPS, Metrics
 from app.runtime.overrides import check_swap, is_absurd, override_notes
 from app.settings import Settings
@@ -18,6 +18,7 @@ from fraudscore.errors import FraudscoreError, RefusedError
 from fraudscore.inputs.names import fold
 from fraudscore.model import Model
 from fraudscore.store import locations
+from fraudscore.store.pointer import Trial
 from fraudscore.store.promotion import Store
 
 POLL_SECONDS = 0.1
@@ -88,21 +89,66 @@ class Watcher:
             if not (changed or (self.load_error and time.monotonic() >= self._retry_at)):
                 return
             try:
-                model = self._load()
-                if self.live:
-                    check_swap(self.live.model, model, self._settings)
-                    self._check_history(model)
+                self._follow()
             except Exception as error:  # Whatever it is, the watcher must outlive it.
                 self._fail(error, changed=changed)
                 return
             if self.load_error:
                 logger.info("The model loads again")
             self.load_error = None
-            old = self.live and (self.live.model.version, self.live.model.columns)
-            if old != (model.version, model.columns):
-                self._publish(model)
-                self._metrics.counts[SWAPS] += 1
-                logger.info("Now serving %s", model.version)
+
+    def _follow(self) -> None:
+        """Publish the live model and the trial together, or as much of them as can be used."""
+        assert self.live
+        model, trial, wanted = self.live.model, self.live.trial, None
+        # A file's signature is taken before it is read, so a change in between is seen later.
+        self._seen = signature, _ = self._signature()
+        try:
+            if self.store:
+                if self._had_pointer and signature is None:
+                    raise FraudscoreError(f"the pointer {self.store.pointer_path} is missing")
+                self._had_pointer = signature is not None
+                pointer, event = self.store.pointer(), self.store.live_event()
+                wanted = pointer.trial
+                if not (trial and wanted and trial.model.version == wanted.version):
+                    trial = None
+                self._file = self.store.path(event.version)
+                self._seen = signature, _signature(self._file)
+                successor = self.store.as_of(event)
+            else:
+                successor = artifact.read(self._file)
+                if successor.version not in self._served:  # To go back is a rollback.
+                    _check_successor(successor, model)
+            check_swap(model, successor, self._settings)
+            self._check_history(successor)
+            if (successor.version, successor.columns) != (model.version, model.columns):
+                model = successor
+            if self.store and wanted:
+                tried, trial = trial.model if trial else self._load_trial(self.store, wanted), None
+                trial = LiveTrial.beside(model, tried, wanted.share, self._settings)
+        finally:
+            self._swap(model, trial)
+
+    def _load_trial(self, store: Store, trial: Trial) -> Model:
+        try:
+            self._check_history(model := store.load(trial.version))
+        except (FraudscoreError, OSError) as error:
+            raise FraudscoreError(f"the trial of {trial.version} is not running: {error}") from None
+        return model
+
+    def _swap(self, model: Model, trial: LiveTrial | None) -> None:
+        assert self.live
+        old = self.live
+        if model is not old.model:
+            self._publish(model, trial)
+            self._metrics.counts[SWAPS] += 1
+            logger.info("Now serving %s", model.version)
+        if _trial_of(trial) != _trial_of(old.trial):
+            self.live = Live(model, self._settings, trial)
+            if trial:
+                logger.info("Trying %s with a share of %g", trial.model.version, trial.share)
+            else:
+                logger.info("The trial has ended")
 
     def _take_over(self, handover: Handover) -> Model:
         self._file = Path(handover.source)
@@ -123,22 +169,6 @@ class Watcher:
         while not stop.wait(POLL_SECONDS):
             self.check()
 
-    def _load(self) -> Model:
-        # A file's signature is taken before it is read, so a change in between is seen later.
-        self._seen = pointer, _ = self._signature()
-        if self.store:
-            if self._had_pointer and pointer is None:
-                raise FraudscoreError(f"the pointer {self.store.pointer_path} is missing")
-            self._had_pointer = pointer is not None
-            event = self.store.live_event()
-            self._file = self.store.path(event.version)
-            self._seen = pointer, _signature(self._file)
-            return self.store.as_of(event)
-        model = artifact.read(self._file)
-        if self.live and model.version not in self._served:  # To go back is a rollback.
-            _check_successor(model, self.live.model)
-        return model
-
     def _fail(self, error: Exception, *, changed: bool) -> None:
         time.sleep(0.05)
         if self._signature() != self._seen:
@@ -150,16 +180,20 @@ class Watcher:
             logger.error("Still serving %s: %s", self.live.model.version, " ".join(cause.split()))
         self.load_error = cause
 
-    def _publish(self, model: Model) -> None:
+    def _publish(self, model: Model, trial: LiveTrial | None = None) -> None:
         self._served.add(model.version)
         if self._settings.handover:
             self._hand_over(model, self._settings.handover)
-        self.live = Live(model, self._settings)
+        self.live = Live(model, self._settings, trial)
         for note in override_notes(model, self._settings):
             logger.warning(note)
 
     def _signature(self) -> tuple[object, object]:
         return self.store and _signature(self.store.pointer_path), _signature(self._file)
+
+
+def _trial_of(trial: LiveTrial | None) -> Trial | None:
+    return Trial(trial.model.version, trial.share) if trial else None
 
 
 def _check_successor(model: Model, live: Model) -> None:

@@ -1,6 +1,6 @@
 """What a store reports of its versions, to the command and over HTTP."""
 
-from typing import Self
+from typing import Any, Self
 
 from msgspec.structs import asdict
 
@@ -8,7 +8,7 @@ from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.names import listing
 from fraudscore.model import Model
 from fraudscore.records import Description, Record
-from fraudscore.store.pointer import Event
+from fraudscore.store.pointer import Event, Trial
 
 
 class Entry(Description, frozen=True):
@@ -16,11 +16,13 @@ class Entry(Description, frozen=True):
 
     live: bool
     columns_changed: bool = False  # By this change: a V2 tensor no longer means what it did.
+    breaks: str | None = None  # Which requests this change makes fail.
+    share: float | None = None  # Of payments that it decides, if it is on trial.
     notes: list[str] | None = None  # After a change over HTTP: the settings that override it.
 
     @classmethod
-    def of(cls, model: Model, *, live: bool, columns_changed: bool = False) -> Self:
-        return cls(**asdict(model.describe()), live=live, columns_changed=columns_changed)
+    def of(cls, model: Model, *, live: bool, **state: Any) -> Self:
+        return cls(**asdict(model.describe()), live=live, **state)
 
 
 class DamagedEntry(Record, frozen=True):
@@ -38,6 +40,8 @@ class Overview(Record, frozen=True):
     versions: list[Entry | DamagedEntry]
     history: tuple[Event, ...]
     error: str | None
+    trial: Trial | None
+    rollback_to: str | None
 
     def entry(self, version: str | None) -> Entry:
         """The entry of a version, or of the live one."""

@@ -1,4 +1,4 @@
-"""The store's pointer: which version is live, and how it came to be."""
+"""The store's pointer: which version is live, which is on trial, and how that came to be."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
@@ -12,17 +12,25 @@ from fraudscore.model import Model
 FORMAT = 2
 VERSION_PATTERN = r"(?:gaussian|ensemble)-[0-9a-f]{12}"
 
-Action = Literal["promote", "rollback"]
+Action = Literal["promote", "rollback", "trial", "stop"]
 Version = Annotated[str, msgspec.Meta(pattern=rf"\A{VERSION_PATTERN}\Z")]
 
 
 class Event(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One change of the live version."""
+    """One change of the live version, or of the trial."""
 
     version: Version
     action: Action
     time: str | None  # None for the pretrained model that a store starts with.
     order: tuple[str, ...] = ()  # The columns of a tensor, where they are not the model's own.
+    share: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None  # Of a trial.
+
+
+class Trial(msgspec.Struct, frozen=True):
+    """A version that scores every payment beside the live one, and decides `share` of them."""
+
+    version: str
+    share: float
 
 
 class Pointer(msgspec.Struct, frozen=True):
@@ -59,16 +67,34 @@ class Pointer(msgspec.Struct, frozen=True):
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
 
-    def after(self, action: Action, model: Model) -> "Pointer":
-        now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        event = Event(model.version, action, now, model.order)
+    def after(self, action: Literal["promote", "rollback"], model: Model) -> "Pointer":
+        event = Event(model.version, action, _now(), model.order)
         return Pointer(FORMAT, model.version, (*self.history, event), model.inputs)
+
+    def with_trial(self, trial: Trial | None) -> "Pointer":
+        if trial and trial != self.trial:
+            event = Event(trial.version, "trial", _now(), share=trial.share)
+        elif self.trial and not trial:
+            event = Event(self.trial.version, "stop", _now())
+        else:
+            return self
+        return Pointer(FORMAT, self.live, (*self.history, event), self.inputs)
+
+    @property
+    def trial(self) -> Trial | None:
+        """A trial lasts until the next event, whatever that is."""
+        if self.history and (last := self.history[-1]).action == "trial":
+            return Trial(last.version, last.share or 0.0)
+        return None
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        return next((event.order for event in self.trail()), ())
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns of the tensor that clients send now, where the pointer knows them."""
-        order = self.history[-1].order if self.history else ()
-        return order or (self.inputs.names if self.inputs else ())
+        return self.order or (self.inputs.names if self.inputs else ())
 
     def trail(self) -> list[Event]:
         """The event that made the live version live, then each that a rollback would return to."""
@@ -76,5 +102,10 @@ class Pointer(msgspec.Struct, frozen=True):
         for event in self.history:
             if event.action == "rollback":
                 del stack[-2:]
-            stack.append(event)
+            if event.action in ("promote", "rollback"):
+                stack.append(event)
         return stack[::-1]
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")

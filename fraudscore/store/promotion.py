@@ -7,17 +7,18 @@ store keeps the order in which clients send the columns of a tensor.
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Literal
 
 import msgspec
 
 from fraudscore import artifact
 from fraudscore.errors import ArtifactError, FraudscoreError, RefusedError, UnknownVersionError
 from fraudscore.inputs.description import Inputs
-from fraudscore.inputs.names import fold
+from fraudscore.inputs.names import fold, listing
 from fraudscore.model import Model
 from fraudscore.store.directory import Directory
 from fraudscore.store.listing import DamagedEntry, Entry, Overview
-from fraudscore.store.pointer import Action, Event, Pointer
+from fraudscore.store.pointer import Event, Pointer, Trial
 
 
 class Store(Directory):
@@ -40,12 +41,12 @@ class Store(Directory):
         )
 
     def live_event(self) -> Event:
-        if not (history := self.pointer().history):
+        if not (trail := self.pointer().trail()):
             raise RefusedError(
                 f"the store {self.directory} has no live model; give it one with "
                 "`fraudscore train` or `fraudscore models add`"
             )
-        return history[-1]
+        return trail[0]
 
     def as_of(self, event: Event, *, probe: bool = True) -> Model:
         """The model that an event made live, with the order of columns that it then had."""
@@ -82,7 +83,8 @@ class Store(Directory):
                 entries.append(_entry(pointer, self.load(version, probe=False)))
             except FraudscoreError as damage:
                 entries.append(DamagedEntry(version, str(damage), version == pointer.live))
-        return Overview(pointer.live, entries, pointer.history, error)
+        earlier = next((event.version for event in pointer.trail()[1:]), None)
+        return Overview(pointer.live, entries, pointer.history, error, pointer.trial, earlier)
 
     def add(self, data: bytes) -> Entry:
         """Keep an artifact. It becomes live only if nothing is."""
@@ -96,7 +98,7 @@ class Store(Directory):
                 return Entry.of(model, live=False)
             return _entry(pointer, model) if pointer.live else self._move(pointer, "promote", model)
 
-    def promote(self, version: str, *, force: bool = False) -> Entry:
+    def promote(self, version: str, *, force: bool = False, from_: str | None = None) -> Entry:
         model = self.load(version)
         with self._writing():
             try:
@@ -108,8 +110,9 @@ class Store(Directory):
                     damaged = self.pointer_path.read_bytes()
                     self._write(self.directory / "live.json.damaged", damaged)
                 pointer = Pointer.starting_with(None)
+            _check_live(pointer, from_)
             if pointer.live == version:
-                return _entry(pointer, model)
+                return self._try(pointer, None, model)
             if pointer.live and (live := self._live_inputs(pointer, force=force)):
                 pointer = msgspec.structs.replace(pointer, inputs=live)
                 # Even under force, a tensor keeps its meaning whenever it holds every input.
@@ -125,9 +128,31 @@ class Store(Directory):
                     )
             return self._move(pointer, "promote", model)
 
-    def rollback(self) -> Entry:
+    def start_trial(self, version: str, share: float, *, from_: str | None = None) -> Entry:
+        """Put a version on trial, in place of any other, or change its share."""
+        if not 0 <= share <= 1:
+            raise FraudscoreError(f"a share is from 0 to 1, as 0.05 is 5%; found {share:g}")
+        model = self.load(version)
         with self._writing():
-            pointer = self.pointer()
+            _check_live(pointer := self.pointer(), from_)
+            if version == self.live_event().version:
+                raise RefusedError(f"{version} is live; a trial is of another version")
+            live = self._live_inputs(pointer, force=False)
+            if live and (obstacle := model.inputs.obstacle_after(live)):
+                raise RefusedError(
+                    f"{version} {obstacle}. A trial scores the requests that the live model gets, "
+                    "so it cannot be forced"
+                )
+            return self._try(pointer, Trial(version, share), model)
+
+    def stop_trial(self) -> Entry:
+        """End the trial, if there is one. Returns the live version's entry."""
+        with self._writing():
+            return self._try(self.pointer(), None, self.as_of(self.live_event()))
+
+    def rollback(self, *, from_: str | None = None) -> Entry:
+        with self._writing():
+            _check_live(pointer := self.pointer(), from_)
             if len(trail := pointer.trail()) < 2:
                 raise RefusedError("there is no earlier version to roll back to")
             try:
@@ -136,16 +161,19 @@ class Store(Directory):
                 raise RefusedError(f"{error}; add it again, or promote another version") from None
             return self._move(pointer, "rollback", model)
 
-    def set_thresholds(self, block: float | None, review: float | None) -> Entry:
+    def set_thresholds(
+        self, block: float | None, review: float | None, *, from_: str | None = None
+    ) -> Entry:
         """Derive a version from the live one and promote it."""
         with self._writing():
+            _check_live(pointer := self.pointer(), from_)
             live = self.as_of(self.live_event())
             data = artifact.encode(live.with_thresholds(block, review))
             model = replace(artifact.decode(data), order=live.order)
             if (model.threshold, model.review_threshold) == (live.threshold, live.review_threshold):
-                return Entry.of(live, live=True)
+                return self._try(pointer, None, live)
             self._keep(model.version, data)
-            return self._move(self.pointer(), "promote", model)
+            return self._move(pointer, "promote", model)
 
     def _live_inputs(self, pointer: Pointer, *, force: bool) -> Inputs | None:
         """The artifact is asked first, because a pointer of format 1 says nothing of blanks."""
@@ -166,14 +194,36 @@ class Store(Directory):
         except FraudscoreError:
             self._write(self.path(version), data)
 
-    def _move(self, pointer: Pointer, action: Action, model: Model) -> Entry:
+    def _try(self, pointer: Pointer, trial: Trial | None, model: Model) -> Entry:
+        if (changed := pointer.with_trial(trial)) != pointer:
+            self._write(self.pointer_path, changed.encode())
+        return _entry(changed, model)
+
+    def _move(
+        self, pointer: Pointer, action: Literal["promote", "rollback"], model: Model
+    ) -> Entry:
         self._write(self.pointer_path, pointer.after(action, model).encode())
         is_first = not pointer.live and len(self.versions()) == 1
         is_same = list(map(fold, model.columns)) == list(map(fold, pointer.columns))
-        return Entry.of(model, live=True, columns_changed=not (is_first or is_same))
+        obstacle = pointer.inputs and model.inputs.obstacle_after(pointer.inputs)
+        breaks = obstacle and (
+            f"Requests that worked with {pointer.live} may now fail, because {model.version} "
+            + obstacle.partition("; train it")[0].replace("the live model", str(pointer.live))
+        )
+        return Entry.of(model, live=True, columns_changed=not (is_first or is_same), breaks=breaks)
+
+
+def _check_live(pointer: Pointer, expected: str | None) -> None:
+    if expected is not None and expected != pointer.live:
+        raise RefusedError(
+            f"the live version is {pointer.live}, not {listing([expected])}, so nothing was "
+            "changed; see `fraudscore models list`"
+        )
 
 
 def _entry(pointer: Pointer, model: Model) -> Entry:
-    is_live = model.version == pointer.live
-    order = pointer.history[-1].order if is_live else ()
-    return Entry.of(replace(model, order=order), live=is_live)
+    if model.version == pointer.live:
+        return Entry.of(replace(model, order=pointer.order), live=True)
+    if (trial := pointer.trial) and trial.version == model.version:
+        return Entry.of(model.taking(pointer.columns), live=False, share=trial.share)
+    return Entry.of(model, live=False)

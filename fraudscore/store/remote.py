@@ -10,7 +10,7 @@ import msgspec
 
 from fraudscore.errors import FraudscoreError
 from fraudscore.store.listing import DamagedEntry, Entry, Overview
-from fraudscore.store.pointer import Event
+from fraudscore.store.pointer import Event, Trial
 
 T = TypeVar("T")
 
@@ -27,15 +27,27 @@ class Remote:
     def add(self, data: bytes) -> Entry:
         return self._call("POST", "", _entry, content=data)
 
-    def promote(self, version: str, *, force: bool) -> Entry:
-        path = f"/{quote(version, safe='')}/promote"
-        return self._call("POST", path, _entry, params={"force": force})
+    def promote(self, version: str, *, force: bool, from_: str | None = None) -> Entry:
+        return self._change(f"/{quote(version, safe='')}/promote", from_, force=force)
 
-    def rollback(self) -> Entry:
-        return self._call("POST", "/rollback", _entry)
+    def start_trial(self, version: str, share: float, *, from_: str | None) -> Entry:
+        return self._change(f"/{quote(version, safe='')}/trial", from_, share=share)
 
-    def set_thresholds(self, block: float | None, review: float | None) -> Entry:
-        return self._call("POST", "/threshold", _entry, json={"block": block, "review": review})
+    def stop_trial(self) -> Entry:
+        return self._call("DELETE", "/trial", _entry)
+
+    def rollback(self, *, from_: str | None) -> Entry:
+        return self._change("/rollback", from_)
+
+    def set_thresholds(
+        self, block: float | None, review: float | None, *, from_: str | None
+    ) -> Entry:
+        return self._change("/threshold", from_, {"block": block, "review": review})
+
+    def _change(self, path: str, from_: str | None, body: object = None, **query: object) -> Entry:
+        if from_ is not None:
+            query["from"] = from_
+        return self._call("POST", path, _entry, params=query, json=body)
 
     def _call(self, method: str, path: str, read: Callable[[Any], T], **options: Any) -> T:
         token = os.environ.get("FRAUDSCORE_ADMIN_TOKEN", "").strip()
@@ -68,4 +80,5 @@ def _entry(answer: Any) -> Entry:
 def _overview(answer: Any) -> Overview:
     entries = [DamagedEntry(**e) if "error" in e else _entry(e) for e in answer["versions"]]
     history = msgspec.convert(answer["history"], tuple[Event, ...])
-    return Overview(answer["live"], entries, history, answer["error"])
+    trial = answer["trial"] and Trial(**answer["trial"])
+    return Overview(answer["live"], entries, history, answer["error"], trial, answer["rollback_to"])

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _url = click.option("--url", help="A running service. It needs FRAUDSCORE_ADMIN_TOKEN.")
 _force = click.option("--force", is_flag=True, help="Even if requests that work now would fail.")
+_from = click.option("--from", "from_", metavar="VERSION", help="Only if this version is live.")
 
 
 def _place(command: Callable[..., Any]) -> Any:
@@ -29,7 +30,7 @@ def _place(command: Callable[..., Any]) -> Any:
 @click.group()
 @_place
 def models(**_: object) -> None:
-    """List, add, promote and roll back versions."""
+    """List, add, try, promote and roll back versions."""
 
 
 def _action(function: Callable[..., Entry | Overview]) -> click.Command:
@@ -62,7 +63,7 @@ def _action(function: Callable[..., Entry | Overview]) -> click.Command:
             blocks = text.entry_summary(result) if name == "show" else [text.receipt(result)]
             # A store cannot know the settings of the servers that follow it.
             unknown = ["A server's own --threshold or --review-threshold overrides the model's."]
-            if name != "show" and result.live:
+            if name != "show" and (result.live or result.share is not None):
                 for line in unknown if result.notes is None else result.notes:
                     options.note(line)
         print(text.as_json(result) if as_json else text.plain(blocks))
@@ -100,20 +101,41 @@ def add(store: Store | Remote, file: Path, promote: bool, force: bool) -> Entry:
 @_action
 @click.argument("version")
 @_force
-def promote(store: Store | Remote, version: str, force: bool) -> Entry:
+@_from
+def promote(store: Store | Remote, version: str, force: bool, from_: str | None) -> Entry:
     """Make a version live."""
-    return store.promote(version, force=force)
+    return store.promote(version, force=force, from_=from_)
 
 
 @_action
-def rollback(store: Store | Remote) -> Entry:
+@click.argument("version", required=False)
+@click.option("--share", type=options.FINITE, help="It decides this share of payments: 0.05 is 5%.")
+@click.option("--stop", is_flag=True, help="End the trial.")
+@_from
+def trial(
+    store: Store | Remote, version: str | None, share: float | None, stop: bool, from_: str | None
+) -> Entry:
+    """Let a version score every payment beside the live one."""
+    if stop and (version, share, from_) == (None, None, None):
+        return store.stop_trial()
+    if stop or version is None:
+        raise click.UsageError("give a VERSION to try, or --stop alone")
+    return store.start_trial(version, share or 0.0, from_=from_)
+
+
+@_action
+@_from
+def rollback(store: Store | Remote, from_: str | None) -> Entry:
     """Go back to the version that was live before."""
-    return store.rollback()
+    return store.rollback(from_=from_)
 
 
 @_action
 @click.option("--block", type=options.FINITE, help="The new block threshold.")
 @click.option("--review", type=options.FINITE, help="The new review threshold.")
-def threshold(store: Store | Remote, block: float | None, review: float | None) -> Entry:
+@_from
+def threshold(
+    store: Store | Remote, block: float | None, review: float | None, from_: str | None
+) -> Entry:
     """Promote a copy of the live model with new thresholds."""
-    return store.set_thresholds(block, review)
+    return store.set_thresholds(block, review, from_=from_)

@@ -1,0 +1,91 @@
+import threading
+
+import pytest
+
+from app.service import Service
+from app.settings import Settings
+from fraudscore import artifact
+from fraudscore.store.promotion import Store
+from tests.support import ADMIN, ENSEMBLE, GAUSSIAN, made_up, trained
+from tests.versions import ARTIFACTS, VERSIONS
+
+A, B, C = VERSIONS
+
+
+@pytest.fixture
+def watch(tmp_path):
+    """A watcher that looks at the store only when `check` is called."""
+
+    def start(**settings):
+        watcher, stop = (
+            Service(Settings(models=tmp_path / "models", **settings)).watcher,
+            threading.Event(),
+        )
+        stop.set()
+        watcher.start(stop)
+        return watcher
+
+    return start
+
+
+def test_a_trial_is_published_with_the_live_columns_until_it_ends(store, watch):
+    narrow = store.add(artifact.encode(trained(made_up(d=3))))
+    store.start_trial(narrow.version, 0.0)
+    watcher = watch()
+    model, trial = watcher.live.model, watcher.live.trial
+    assert (trial.model.columns, trial.threshold) == (tuple("abcd"), narrow.threshold)
+    store.start_trial(narrow.version, 0.25)
+    watcher.check()
+    assert (watcher.live.model, watcher.live.trial.share) == (model, 0.25)
+    store.promote(B)
+    watcher.check()
+    assert (watcher.live.model.version, watcher.live.trial) == (B, None)
+
+
+def test_a_trial_that_does_not_load_is_reported_and_holds_no_promotion_back(store, watch):
+    store.start_trial(C, 0.5)
+    watcher = watch()
+    store.promote(B)
+    store.start_trial(A, 0.5)
+    store.path(A).write_bytes(b"")
+    watcher.check()
+    assert (watcher.live.model.version, watcher.live.trial) == (B, None)
+    assert f"the trial of {A}" in watcher.load_error
+    store.add(ARTIFACTS[0])
+    assert watch().live.trial.model.version == A
+    store.stop_trial()
+    watcher.check()
+    assert watcher.load_error is None
+
+
+@pytest.mark.slow
+def test_a_trial_takes_the_servers_threshold_only_if_that_suits_it(tmp_path, watch):
+    store = Store(tmp_path / "models")
+    gaussian, ensemble = (store.add(path.read_bytes()) for path in (GAUSSIAN, ENSEMBLE))
+    twin = store.set_thresholds(50.0, None).version
+    store.start_trial(gaussian.version, 0, from_=twin)
+    watcher = watch(threshold=-19.77)
+    assert watcher.live.trial.threshold == -19.77
+    store.start_trial(ensemble.version, 0)
+    watcher.check()
+    assert (watcher.live.trial.threshold, watcher.load_error) == (ensemble.threshold, None)
+
+
+def test_trials_and_rollbacks_over_http(serve, store, run, monkeypatch):
+    server = serve(admin_token="admin-secret")
+    monkeypatch.setenv("FRAUDSCORE_ADMIN_TOKEN", "admin-secret")
+    run("models", "promote", B, "--from", A, "--url", server.url)
+    run("models", "trial", C, "--share", "0.05", "--url", server.url)
+    listed = server.get("/models", headers=ADMIN).json()
+    assert (listed["trial"], listed["rollback_to"]) == ({"version": C, "share": 0.05}, A)
+    assert "trial 5%" in run("models", "list", "--url", server.url).out
+    for share in ("nan", "1.5", "-1"):
+        assert server.post(f"/models/{C}/trial?share={share}", headers=ADMIN).status_code == 422
+    for path in (f"{C}/trial", f"{C}/promote", "rollback", "threshold"):
+        refused = server.post(f"/models/{path}?from={A}", json={"block": 9}, headers=ADMIN)
+        assert refused.status_code == 409
+    assert server.client.delete("/models/trial").status_code == 401
+    run("models", "trial", "--stop", "--url", server.url)
+    assert server.get("/models", headers=ADMIN).json()["trial"] is None
+    run("models", "rollback", "--from", B, "--url", server.url)
+    assert "409" in run("models", "rollback", "--from", B, "--url", server.url, status=1).err
