@@ -19,6 +19,8 @@ SUITES = {
     "mislabelled": "detection:mislabelled",
     "payments": "payments:payments",
     "scaling": "payments:scaling",
+    "history": "history:history",
+    "faults": "history:faults",
     "article": "sources:article",
     "paper": "sources:paper",
     "swaps": "endurance:swaps",

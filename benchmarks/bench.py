@@ -30,6 +30,7 @@ _SHARED = ["scikit-learn==1.9.1", "uvloop", "httptools"]
 ENVIRONMENTS = {
     "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", *_SHARED],
     "mosec": ["mosec==0.9.8", f"--requirement={ROOT}/requirements/serve.txt"],
+    "redis": ["fastapi", "uvicorn", "redis[hiredis]", "xgboost-cpu==3.2.0", *_SHARED],
     "plain": ["fastapi", "uvicorn", "pandas", "pyarrow", "xgboost-cpu==3.2.0", *_SHARED],
 }
 

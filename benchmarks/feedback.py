@@ -16,12 +16,13 @@ from benchmarks.commands import FRAUDSCORE, run
 from benchmarks.detection import areas, fitted
 from benchmarks.load import Load, encoded, objects
 from fraudscore import artifact
+from fraudscore.drift import ROWS
 from fraudscore.log import schema
 from fraudscore.log.database import Database
 from fraudscore.store.promotion import Store
 from tests.manual import follow
 from tests.postgres import Postgres
-from tests.support import ADMIN, Server, wait_for
+from tests.support import ADMIN, GAUSSIAN, Server, wait_for
 
 
 def _databases() -> Iterator[tuple[str, str, Path, Postgres | None]]:
@@ -180,4 +181,31 @@ def loop(bench: Bench) -> list[Table]:
             table.append(
                 [label, *(f"{area:.3f}" for area in areas(model.log2_ratio, last)), *counts]
             )
-    return [drift, table]
+        stated = [["The retrained model blocks", "Of legitimate rows"]]
+        model = fraudscore.load(store.directory)
+        shares = {
+            "As its summary states": model.metadata.validation.out_of_fold.thresholds[
+                "block"
+            ].false_positive_rate,
+            "On the last quarter": np.mean(model.log2_ratio(last.x[~last.y]) >= model.threshold),
+        }
+        stated += [[label, f"{share:.3%}"] for label, share in shares.items()]
+    return [drift, _in_order(bench), table, stated]
+
+
+def _in_order(bench: Bench) -> Table:
+    model, x = fraudscore.load(GAUSSIAN), bench.cards.x
+    scores, reference, drifted, named = model.log2_ratio(x), model.reference, [], []
+    for start in range(0, len(x) - ROWS + 1, ROWS):
+        window, score = x[start : start + ROWS], scores[start : start + ROWS]
+        drifted.append(
+            (reference.drift(np.column_stack([window, score])) >= reference.levels).any()
+        )
+        moved = reference.drift(np.column_stack([window + x.std(axis=0), score]))
+        named.append((moved >= reference.levels)[:-1].sum())
+    heading = [
+        "The pretrained model, on the card data in order",
+        "Windows that drift",
+        "Fewest features named when moved",
+    ]
+    return [heading, ["", f"{sum(drifted)} of {len(drifted)}", f"{min(named)} of {x.shape[1]}"]]

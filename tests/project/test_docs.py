@@ -18,9 +18,11 @@ def test_the_readme_works_in_a_fresh_checkout(checkout, need, lightgbm):
     script = (
         f"{serve.strip()} >&2 &\n{wait}\n{request}echo\n{blocks('README.md', '## Train', 'sh')[0]}"
     )
+    script += blocks("README.md", "## Raw payments", "sh")[0]
     output = shell(script, checkout, free_port(), PYTHON=sys.executable, MAKEFLAGS="")
     (promised,) = blocks("README.md", "## Serve", "json")
     assert json.loads(output.splitlines()[0]) == pytest.approx(json.loads(promised))
+    assert "payments, " in output.splitlines()[-1]
     assert len((checkout / "scored.csv").read_text().splitlines()) == 5001
 
 
@@ -29,6 +31,13 @@ def test_the_feedback_loop_works_as_written(tmp_path, need, lightgbm):
     output = follow("docs/feedback.md", "## The loop, step by step", tmp_path, DATA=str(SAMPLE))
     assert "difference, paired" in output
     assert len(Store(tmp_path / "loop/models").pointer().trail()) == 2
+
+
+def test_raw_payments_work_as_written(tmp_path, need, lightgbm):
+    need(shutil.which("curl"), "curl")
+    output = follow("docs/payments.md", "## From a CSV to a retrained model", tmp_path)
+    assert '"history":true' in output
+    assert len(Store(tmp_path / "raw/models").pointer().trail()) == 2
 
 
 def test_the_library_example_works(checkout):
