@@ -11,6 +11,12 @@ END_OF_TIME = 2**63 - 1
 
 metadata = sa.MetaData()
 
+
+def _partial_index(name: str, where: str, *columns: str) -> sa.Index:
+    """An index that other rows do not pay for."""
+    return sa.Index(name, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
 schema_version = sa.Table(
     "fraudscore_schema", metadata, sa.Column("version", sa.Integer, nullable=False)
 )
@@ -44,6 +50,7 @@ decisions = sa.Table(
     sa.Column("sent", sa.LargeBinary),  # A JSON array of the inputs that are not numbers.
     sa.Column("seen", sa.LargeBinary),  # The totals that it was scored on, as float32.
     sa.Index("fraudscore_decisions_by_time", "time"),
+    _partial_index("fraudscore_decisions_flagged", "decision <> 'allow'", "time", "id", "amount"),
 )
 
 # One row an id: the decision that counts and the outcome, either of which may come first.
@@ -58,6 +65,10 @@ payments = sa.Table(
     sa.Column("reported", sa.BigInteger),
     sa.Column("counted", sa.LargeBinary),  # A record for each key whose history has counted it.
     sa.Column("counted_at", sa.BigInteger),  # Its own time, in seconds.
+    # Set while the outcome is an analyst's label: what an undo brings back.
+    sa.Column("outcome_before", sa.SmallInteger),
+    sa.Column("reported_before", sa.BigInteger),
+    _partial_index("fraudscore_payments_labelled", "outcome_before IS NOT NULL", "reported"),
     # Counts and the review queue are ranges of this index, and never touch the table.
     sa.Index("fraudscore_payments_by_state", "decision", "outcome", "time", "version"),
     sqlite_with_rowid=False,

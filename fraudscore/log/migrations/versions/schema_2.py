@@ -1,4 +1,4 @@
-"""Schema 2 adds each version's artifact, raw payments and the history of their keys."""
+"""Schema 2 adds each version's artifact, raw payments, their keys' history, and labels."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -37,6 +37,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text, primary_key=True),
         sa.Column("time", sa.BigInteger, nullable=False),
     )
+    _partial_index("decisions", "flagged", "decision <> 'allow'", "time", "id", "amount")
     # These come last, because each locks its whole table until the migration commits.
     op.add_column("fraudscore_versions", sa.Column("inputs", sa.JSON))
     op.add_column("fraudscore_versions", sa.Column("artifact", sa.LargeBinary))
@@ -44,3 +45,11 @@ def upgrade() -> None:
     op.add_column("fraudscore_decisions", sa.Column("seen", sa.LargeBinary))
     op.add_column("fraudscore_payments", sa.Column("counted", sa.LargeBinary))
     op.add_column("fraudscore_payments", sa.Column("counted_at", sa.BigInteger))
+    op.add_column("fraudscore_payments", sa.Column("outcome_before", sa.SmallInteger))
+    op.add_column("fraudscore_payments", sa.Column("reported_before", sa.BigInteger))
+    _partial_index("payments", "labelled", "outcome_before IS NOT NULL", "reported")
+
+
+def _partial_index(table: str, name: str, where: str, *columns: str) -> None:
+    table, only = f"fraudscore_{table}", sa.text(where)
+    op.create_index(f"{table}_{name}", table, columns, sqlite_where=only, postgresql_where=only)
