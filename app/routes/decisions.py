@@ -53,14 +53,22 @@ class Listing(Period):
     key: str | None = Field(None, description="One key's payments, as in `card:c1`.")
     cursor: str | None = Field(None, description="From the `Link` header of the page before.")
 
-    def after(self) -> tuple[int, str] | None:
-        """The time and id at which the page before ended."""
-        if self.cursor is None:
-            return None
-        time, _, key = self.cursor.partition(":")
-        if re.fullmatch("[0-9]{1,19}", time) and int(time) < 2**63 and key and is_id(key):
-            return int(time), key
-        raise InvalidError(["query", "cursor"], "take cursor as it is from a page's Link header")
+
+def place_of(cursor: str | None) -> tuple[int, str] | None:
+    """The time and id at which the page before ended."""
+    if cursor is None:
+        return None
+    time, _, key = cursor.partition(":")
+    if re.fullmatch("[0-9]{1,19}", time) and int(time) < 2**63 and key and is_id(key):
+        return int(time), key
+    raise InvalidError(["query", "cursor"], "take cursor as it is from a page's Link header")
+
+
+def link_next(request: Request, response: Response, last: tuple[int, str] | None) -> None:
+    if last:
+        # It names no scheme or host, which a proxy may have changed.
+        url = request.url.include_query_params(cursor=f"{last[0]}:{last[1]}")
+        response.headers["Link"] = f'<{url.path}?{url.query}>; rel="next"'
 
 
 class Monitoring(Period):
@@ -86,12 +94,9 @@ async def list_decisions(
 
         page = partial(search.page, key=query.key)
     listed, last = await service.query(
-        page, query.window(), query.limit, query.decision, outcomes, query.after()
+        page, query.window(), query.limit, query.decision, outcomes, place_of(query.cursor)
     )
-    if last:
-        # It names no scheme or host, which a proxy may have changed.
-        url = request.url.include_query_params(cursor=f"{last[0]}:{last[1]}")
-        response.headers["Link"] = f'<{url.path}?{url.query}>; rel="next"'
+    link_next(request, response, last)
     return list(listed)
 
 

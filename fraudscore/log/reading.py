@@ -12,17 +12,21 @@ from fraudscore.answers import DECISIONS
 from fraudscore.errors import FraudscoreError
 from fraudscore.log import rows
 from fraudscore.log.database import Database, in_python_order
+from fraudscore.log.review.verdicts import Outcome
 from fraudscore.log.schema import (
     END_OF_TIME,
     OUTCOMES,
     decisions,
     is_latest,
+    iso,
     nanoseconds,
     payments,
 )
 from fraudscore.log.versions import inputs_of, model_of
 
 Place = tuple[int, str]  # A decision's time and id, by which listings are ordered.
+
+_WITH_OUTCOME = sa.select(decisions, *payments.c[Outcome._fields])
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ def page(
 
 def decisions_on(database: Database, payment_id: str, limit: int) -> list[dict[str, Any]]:
     """The decision that counts for one id, with its reasons, and then its others, newest first."""
-    query = sa.select(decisions, payments.c.outcome).join(payments, payments.c.id == decisions.c.id)
+    query = _WITH_OUTCOME.join(payments, payments.c.id == decisions.c.id)
     query = query.where(decisions.c.id == payment_id)
     query = query.order_by(decisions.c.time != payments.c.time, decisions.c.time.desc())
     with database.transaction() as connection:
@@ -82,7 +86,19 @@ def decisions_on(database: Database, payment_id: str, limit: int) -> list[dict[s
         listed, model = _shown(connection, found), found and model_of(connection, found[0].version)
     if model:
         listed[0] |= rows.explained(found[0], model)
+        if keys := model.inputs.roles.keys:
+            listed[0]["keys"] = _keys(keys, listed[0]["inputs"])
     return listed
+
+
+def _keys(keys: Sequence[Sequence[str]], inputs: dict[str, Any]) -> list[str]:
+    """A payment's keys as `?key=` takes them. One with a blank part has no history."""
+    texts = {name: "" if value is None else str(value).strip() for name, value in inputs.items()}
+    return [
+        f"{'+'.join(key)}:{'+'.join(texts[name] for name in key)}"
+        for key in keys
+        if all(texts[name] for name in key)
+    ]
 
 
 def _places(
@@ -109,7 +125,7 @@ def _places(
 
 def _at(connection: sa.Connection, places: Sequence[Place]) -> list[Any]:
     ids = [key for _, key in places]
-    query = sa.select(decisions, payments.c.outcome).where(is_latest, payments.c.id.in_(ids))
+    query = _WITH_OUTCOME.where(is_latest, payments.c.id.in_(ids))
     found = {(row.time, row.id): row for row in connection.execute(query)}
     return [found[place] for place in places if place in found]  # Others were just decided again.
 
@@ -120,4 +136,9 @@ def shown_at(connection: sa.Connection, places: Sequence[Place]) -> list[dict[st
 
 def _shown(connection: sa.Connection, found: Sequence[Any]) -> list[dict[str, Any]]:
     inputs = inputs_of(connection, {row.version for row in found})
-    return [rows.shown(row, inputs[row.version]) for row in found]
+    return [
+        rows.shown(row, inputs[row.version])
+        | {"reported": row.reported and iso(row.reported)}
+        | Outcome.of(row).verdict._asdict()
+        for row in found
+    ]

@@ -17,10 +17,10 @@ import sqlalchemy as sa
 
 from fraudscore.log import versions
 from fraudscore.log.database import Database
+from fraudscore.log.review.verdicts import Outcome, Verdict
 from fraudscore.log.rows import Row
 from fraudscore.log.schema import (
     FRAUD,
-    LEGITIMATE,
     UNKNOWN,
     decisions,
     payments,
@@ -84,17 +84,21 @@ class DecisionWriter:
 
 
 def report_outcomes(
-    database: Database, frauds: Mapping[str, bool], *, correct: bool = True
+    database: Database,
+    frauds: Mapping[str, bool | None],
+    *,
+    correct: bool = True,
+    expected: Mapping[str, Verdict] | None = None,
 ) -> tuple[list[str], int]:
     """Record whether each id was a fraud and, with `correct`, replace any earlier report.
 
+    With `expected`, these are an analyst's labels. Each replaces only the verdict that the analyst
+    saw, or else RefusedError is raised, and None takes a label back.
+
     Gives the ids that the log does not know yet, and the number of earlier outcomes that changed.
     """
-    ids, now, record = (
-        sorted(frauds),
-        time.time_ns(),
-        database.upsert(payments, ["id", "outcome", "reported"]),
-    )
+    ids, now = sorted(frauds), time.time_ns()
+    record = database.upsert(payments, ["id", *Outcome._fields])
     unknown: list[str] = []
     changed = 0
     for start in range(0, len(ids), BATCH):
@@ -102,23 +106,25 @@ def report_outcomes(
         with database.writing() as connection:
             database.lock(connection, payments, batch)
             found = connection.execute(sa.select(payments).where(payments.c.id.in_(batch))).all()
-            earlier = {row.id: row.outcome for row in found if row.outcome != UNKNOWN}
-            outcomes = {key: FRAUD if frauds[key] else LEGITIMATE for key in batch}
-            new = {
-                k: o
-                for k, o in outcomes.items()
-                if k not in earlier or (correct and earlier[k] != o)
-            }
-            if new:
-                record(connection, new, new.values(), [now] * len(new))
+            old = dict.fromkeys(batch, Outcome()) | {row.id: Outcome.of(row) for row in found}
+            wanted = (
+                (key, was.labelled(frauds[key], now, expected[key]))
+                if expected
+                else (key, was.told(frauds[key], now))
+                for key, was in old.items()
+                if correct or was.outcome == UNKNOWN
+            )
+            if new := {key: outcome for key, outcome in wanted if outcome != old[key]}:
+                record(connection, new, *zip(*new.values(), strict=True))
+            moved = {key: to.outcome for key, to in new.items() if to.outcome != old[key].outcome}
             if counted := [
-                (row.counted, frauds[row.id])
+                (row.counted, moved[row.id] == FRAUD)
                 for row in found
-                if row.counted and row.id in new and FRAUD in (row.outcome, new[row.id])
+                if row.counted and row.id in moved and FRAUD in (row.outcome, moved[row.id])
             ]:
                 from fraudscore.history.keeping import History  # It needs numba.
 
                 History(database).report(connection, counted)
-        changed += len(new.keys() & earlier.keys())
+        changed += sum(old[key].outcome != UNKNOWN for key in moved)
         unknown += set(batch) - {row.id for row in found if row.time or row.counted}
     return sorted(unknown), changed
