@@ -7,7 +7,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from fraudscore.errors import FraudscoreError
-from fraudscore.inputs.names import MAX_ID_LENGTH, fold, is_id, listing
+from fraudscore.inputs.names import ESTIMATED, MAX_ID_LENGTH, fold, is_id, listing
 from fraudscore.log.database import Database
 from fraudscore.log.outcome_columns import as_written, id_columns, refuse_unless_all_fraud
 from fraudscore.log.schema import payments
@@ -32,10 +32,11 @@ class Columns:
 
 @dataclass
 class Outcomes:
-    """Whether each id was a fraud, and how many rows of totals were passed over."""
+    """Whether each id was a fraud, and how many rows were passed over as totals or estimates."""
 
     frauds: dict[str, bool] = field(default_factory=dict)
     totals: int = 0
+    estimates: int = 0
 
 
 def read_outcomes(tables: Sequence[Table], columns: Columns, log: Database) -> Outcomes:
@@ -48,7 +49,12 @@ def read_outcomes(tables: Sequence[Table], columns: Columns, log: Database) -> O
                 _refuse_other_ids(whole, id_column, log)
             ids = _ids(whole, id_column, log)
             outcomes.totals += ids.null_count()
-            chunk = whole.filter(ids.is_not_null())
+            keep = ids.is_not_null()
+            if ESTIMATED in map(fold, table.schema):  # An export's guess is not an outcome.
+                guessed = whole.texts(ESTIMATED).is_not_null()
+                outcomes.estimates += int(guessed.sum())
+                keep &= ~guessed
+            chunk = whole.filter(keep)
             if label:
                 frauds = chunk.labels(label, columns.fraud_values).tolist()
                 any_fraud |= any(frauds)
@@ -60,7 +66,7 @@ def read_outcomes(tables: Sequence[Table], columns: Columns, log: Database) -> O
                 if not columns.all_fraud:
                     refuse_unless_all_fraud(chunk, id_column, id_given=bool(columns.id))
                 frauds = [True] * len(chunk.frame)
-            outcomes.frauds.update(zip(ids.drop_nulls(), frauds, strict=True))
+            outcomes.frauds.update(zip(ids.filter(keep), frauds, strict=True))
     if columns.fraud_values and seen and not any_fraud:
         # A mistyped value would record every fraud as legitimate.
         raise FraudscoreError(

@@ -49,6 +49,8 @@ def outcomes(
         print(f"{changed:,} of them changed an earlier outcome.")
     if found.totals:
         print(f"Passed over {found.totals:,} row{'s' * (found.totals > 1)} of totals.")
+    if found.estimates:
+        print(f"Passed over {found.estimates:,} labels that an export only estimated.")
     if unknown:
         print(
             f"{len(unknown):,} unknown ids are kept until their decisions come: {listing(unknown)}"

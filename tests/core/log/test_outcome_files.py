@@ -66,6 +66,7 @@ READ = {
         ["--id", "charge id", "--label", "Reason", "--fraud-value", "fraudulent"],
         FIRST,
     ),
+    "an estimate": ("id,Class,estimated_probability\na,1,\nb,0,\nc,1,0.4\n", [], FIRST),
     "a correction": ("id,fraud\nb,1\na,1\nb,0\n", [], FIRST),
     "padding": ("date, id\n2026-03-04, a\n2026-03-05,b\u00a0\n", [], BOTH),
     "floats": ("id\n1001.0\n007\n1.5\n12e45\n", [], {"1001": 1, "007": 1, "1.5": 1, "12e45": 1}),
