@@ -12,6 +12,7 @@ from app.errors import InvalidError, TooLargeError
 from app.http.budget import SMALL, Claim
 
 MAX_BYTES = 16 * 2**20
+SLOW_TO_UNPACK = 2**11  # Bytes, which may become a thousand times as many.
 _FORMATS = {b"gzip": 16 + zlib.MAX_WBITS, b"deflate": zlib.MAX_WBITS}
 
 
@@ -31,6 +32,9 @@ async def read_body(scope: Scope, receive: Receive, timeout: float) -> bytes:
                 if (message := await receive())["type"] != "http.request":
                     raise HTTPException(400, "the client left before the body was complete")
                 part, more = message.get("body", b""), message.get("more_body", False)
+                if unpacker and len(part) > SLOW_TO_UNPACK:
+                    async with claim.budget.unpacking:  # One such part in a turn of the loop.
+                        await asyncio.sleep(0)
                 body.write(unpacker.unpack(part, more) if unpacker else part)
                 if (size := _checked(body.tell())) > SMALL or not more:
                     claim.admit(size)

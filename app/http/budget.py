@@ -30,19 +30,20 @@ class Budget:
         self.small = Share(size // 8)
         # Large requests queue to be scored. If all ran at once, all else would wait for them all.
         self.turns = asyncio.Semaphore(2)
+        self.unpacking = asyncio.Lock()
 
 
 class Claim:
     """What one request holds of the budget."""
 
     def __init__(self, budget: Budget) -> None:
-        self._budget, self._share = budget, budget.small
+        self.budget, self._share = budget, budget.small
         self._wanted = self._held = 0
         self._has_turn = False
 
     def admit(self, size: int) -> None:
         """Hold room for a body. Large ones leave a third of their share for work and answers."""
-        self.resize(size, spare=self._budget.large.size // 3 if size > SMALL else 0)
+        self.resize(size, spare=self.budget.large.size // 3 if size > SMALL else 0)
 
     def add(self, size: int) -> None:
         self.resize(self._wanted + size, spare=0)
@@ -50,7 +51,7 @@ class Claim:
     def resize(self, size: int, spare: float) -> None:
         """Hold `size` bytes in place of what was held, if `spare` are left, or raise BusyError."""
         self.release()
-        share = self._budget.small if size <= SMALL else self._budget.large
+        share = self.budget.small if size <= SMALL else self.budget.large
         # However large a request is, it fits in a worker that has little else to do.
         held = min(max(size, LEAST), share.size * 5 // 8)
         if share.free - held < spare:
@@ -63,13 +64,13 @@ class Claim:
         self._wanted = self._held = 0
 
     async def take_turn(self) -> None:
-        if self._share is self._budget.large:
-            self._has_turn = await self._budget.turns.acquire()
+        if self._share is self.budget.large:
+            self._has_turn = await self.budget.turns.acquire()
 
     def end_turn(self) -> None:
         if self._has_turn:
             self._has_turn = False
-            self._budget.turns.release()
+            self.budget.turns.release()
 
 
 @dataclass
