@@ -18,14 +18,15 @@ from app.http.budget import BUSY, LEAST, Budget
 from app.http.errors import TEXT, Reply, error_reply
 
 MAX_CONNECTIONS = 4096
+SPARE_FILES = 128  # Descriptors that are kept for the store, the log and new arrivals.
 MOST_BUFFERED = 2**18 + 2**16  # One read of the socket, on top of a head or of unread body.
 PARTING_SECONDS = 1  # At shutdown, for a request that is already on its way.
 REFUSAL = error_reply("/score", BusyError(BUSY))
 
 
 def _most_connections() -> int:
-    """An eighth of the file descriptors are kept for the store, the log and new arrivals."""
-    return min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 7 // 8, MAX_CONNECTIONS)
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return min(max(files - SPARE_FILES, files // 2), MAX_CONNECTIONS)
 
 
 @dataclass(frozen=True)

@@ -56,15 +56,18 @@ def serve(**given: object) -> None:
         timeout_graceful_shutdown=20,
         timeout_worker_healthcheck=30,  # Also a new worker's time to start, under full load.
     )
+    # uvloop accepts one connection from a socket in each turn, and under load a turn is long.
+    listener = config.bind_socket()
+    sockets = [listener, *(listener.dup() for _ in range(7))]
     if settings.workers == 1:
         # uvicorn raises the signal again once it has shut down, and that is no failure.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: sys.exit(0))
-        Server(config).run()
+        Server(config).run(sockets)
         return
     with TemporaryDirectory(prefix="fraudscore-", dir=settings.metrics_dir) as shared:
         os.environ.update(FRAUDSCORE_METRICS_DIR=shared, FRAUDSCORE_HANDOVER=f"{shared}/handover")
-        supervisor = Multiprocess(config, [config.bind_socket()])
+        supervisor = Multiprocess(config, sockets)
         supervisor.run()
     if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
         raise FraudscoreError("a worker could not start; its error is above")

@@ -1,6 +1,7 @@
 """The workers of `fraudscore serve`: replacing one, and stopping them all."""
 
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -8,7 +9,7 @@ import pytest
 
 from fraudscore import artifact
 from fraudscore.store.promotion import Store
-from tests.support import FORMATS, FRAUD, Server, made_up, trained, wait_for
+from tests.support import BIN, FORMATS, FRAUD, Server, made_up, trained, wait_for
 from tests.versions import ARTIFACTS, VERSIONS
 
 
@@ -99,3 +100,12 @@ def test_a_request_to_stop_is_no_failure(serve, number):
     server = serve()
     server.process.send_signal(number)
     assert server.process.wait(30) == 0
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_port_that_is_taken_is_a_failure(server, tmp_path, count):
+    command = [BIN / "fraudscore", "serve", "--port", str(server.port), "--workers", str(count)]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert result.returncode != 0
+    assert "already in use" in result.stderr
+    assert "Traceback" not in result.stderr
