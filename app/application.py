@@ -14,7 +14,7 @@ from app.errors import InvalidError
 from app.http.budget import Claims
 from app.http.endpoint import Endpoint
 from app.http.errors import CRASH, Reply, error_reply
-from app.routes import console, decisions, health, models, openapi, score, v2
+from app.routes import console, decisions, health, models, openapi, preview, score, v2
 from app.runtime.batcher import Batcher
 from app.service import Service
 from app.settings import Settings
@@ -46,7 +46,7 @@ class Application(FastAPI):
             **{f"{path}/infer": infer for path in v2.MODEL_PATHS},
         }.items():
             self.router.routes.append(Route(path, endpoint, methods=["POST"]))
-        for module in (health, v2, models, decisions, console):
+        for module in (health, v2, models, preview, decisions, console):
             self.include_router(module.router)
         for kind in (HTTPException, RequestValidationError, FraudscoreError, OSError):
             self.add_exception_handler(kind, _answer_error)

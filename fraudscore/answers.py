@@ -113,6 +113,12 @@ class Answers:
         return [list(map(Reason, *row)) for row in zip(*columns, strict=True)]
 
 
+def verdicts_of(log2_ratio: Floats, threshold: float, review_threshold: float) -> Ints:
+    """(n,) indices into DECISIONS."""
+    levels = np.array((min(review_threshold, threshold), threshold))
+    return levels.searchsorted(log2_ratio, "right")
+
+
 def decide(
     model: Model,
     values: Floats,
@@ -125,7 +131,6 @@ def decide(
     """Score (n, d) values and decide on each. Raises RowError."""
     features = model.features_of(values, seen)
     log2_ratio, probability, gaussian = model.score(features)
-    levels = np.array((min(review_threshold, threshold), threshold))
     answers = Answers(
         model,
         values,
@@ -136,7 +141,7 @@ def decide(
         log2_ratio,
         probability,
         UNSET if gaussian is None else gaussian,
-        levels.searchsorted(log2_ratio, "right"),
+        verdicts_of(log2_ratio, threshold, review_threshold),
     )
     if explain:
         answers.base, answers.contributions = model.explain(features)

@@ -18,6 +18,7 @@ from fraudscore.cli.commands import (
     migrate,
     models,
     outcomes,
+    preview,
     purge,
     score,
     serve,
@@ -63,6 +64,7 @@ def command() -> None:
 
 for _module in (serve, train, evaluate, score, models, history, export, outcomes, purge, migrate):
     command.add_command(getattr(_module, _module.__name__.rpartition(".")[2]))
+models.models.add_command(preview.preview)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

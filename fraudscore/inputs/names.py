@@ -7,6 +7,7 @@ from fraudscore.errors import FraudscoreError
 CARD_FEATURES = tuple(f"V{i}" for i in range(1, 29))
 MAX_ID_LENGTH = 256
 SETTLED_DAYS = 120.0  # Card schemes allow about this long for a chargeback.
+PREVIEWED, MAX_PREVIEWED = 100_000, 500_000  # The newest decisions that a preview reads.
 AMOUNT = "Amount"  # Logged and counted in money figures, whether or not the model reads it.
 # Columns that `fraudscore export` adds, and that the other commands understand.
 REPORTED, ESTIMATED, LEFT_OUT = "fraud_reported", "estimated_probability", "blocked_left_out"

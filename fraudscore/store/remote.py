@@ -9,6 +9,7 @@ import httpx
 import msgspec
 
 from fraudscore.errors import FraudscoreError
+from fraudscore.log.comparing.records import Preview
 from fraudscore.store.listing import DamagedEntry, Entry, Overview
 from fraudscore.store.pointer import Event, Trial
 
@@ -48,6 +49,11 @@ class Remote:
         if from_ is not None:
             query["from"] = from_
         return self._call("POST", path, _entry, params=query, json=body)
+
+    def preview(self, version: str, **query: float | None) -> Preview:
+        given = {name: value for name, value in query.items() if value is not None}
+        path = f"/{quote(version, safe='')}/preview"
+        return self._call("GET", path, lambda found: msgspec.convert(found, Preview), params=given)
 
     def _call(self, method: str, path: str, read: Callable[[Any], T], **options: Any) -> T:
         token = os.environ.get("FRAUDSCORE_ADMIN_TOKEN", "").strip()

@@ -1,0 +1,1 @@
+"""Comparing two models on the same logged payments, in a preview or a trial."""
