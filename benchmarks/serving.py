@@ -161,8 +161,8 @@ def batches(bench: Bench) -> list[Table]:
             server = servers[name]
             for route, request in (("`/score/batch`", batch), ("V2, JSON", as_json)):
                 with server.awake():
-                    bulk = Load(server.recipe.port, connections=1, seconds=6, **request)
-                    single = Load(server.recipe.port, "/score", server.bodies, 1, 6).finish()
+                    bulk = Load(server.recipe.port, connections=1, seconds=4, **request)
+                    single = Load(server.recipe.port, "/score", server.bodies, 1, 4).finish()
                     if bulk.finish().failed or single.failed:
                         raise RuntimeError("requests failed")
                 beside.append([f"{name}; {route}", f"{single.median:.1f}", f"{single.p99:.1f}"])
@@ -172,7 +172,7 @@ def batches(bench: Bench) -> list[Table]:
 def footprint(bench: Bench) -> list[Table]:
     def start(name: str) -> tuple[float, float]:
         with closing(Running(name, bench)) as server:
-            server.measure(32, 2)
+            server.measure(32, 1)
             return server.startup, server.megabytes
 
     names = [OURS, ENSEMBLE, LOGGED, MOSEC_AT[32], "FastAPI", "MLServer"]

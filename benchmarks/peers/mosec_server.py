@@ -26,7 +26,7 @@ class Scorer(Worker):
 
     def forward(self, data: bytes | list[bytes]) -> bytes | list[bytes]:
         model = self.model
-        values, ids, _ = stack(map(self.parse, data if BATCH > 1 else [data]))
+        values, ids, *_ = stack(map(self.parse, data if BATCH > 1 else [data]))
         answers = decide(model, values, model.threshold, model.review_threshold, explain=False)
         answers.id = ids
         replies = list(map(encode, each(answers)))
