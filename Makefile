@@ -39,8 +39,8 @@ PIN := uv pip compile pyproject.toml -q --universal --python-version 3.11 --no-h
 pins:
 	$(PIN) --all-extras --group test -o requirements/test.txt
 	$(PIN) --all-extras --group bench -c requirements/test.txt -o requirements/bench.txt
-	$(PIN) --extra train -c requirements/test.txt -o requirements/train.txt
-	$(PIN) -c requirements/test.txt -o requirements/serve.txt
+	$(PIN) --extra s3 --extra train -c requirements/test.txt -o requirements/train.txt
+	$(PIN) --extra s3 -c requirements/test.txt -o requirements/serve.txt
 
 need-data:
 	@test -n "$(DATA)" || { echo "Give the card data, as in DATA=creditcard.csv" >&2; exit 1; }

@@ -16,7 +16,7 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix="FRAUDSCORE_", env_ignore_empty=True, frozen=True)
 
-    models: Path | None = None
+    models: str | Path | None = None  # A Path would make s3:// into s3:/.
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8000
     workers: Annotated[int, Field(ge=1)] = 1

@@ -175,14 +175,14 @@ def loop(bench: Bench) -> list[Table]:
         for label, event in zip(
             ("Retrained", "Trained on the first half"), store.pointer().trail(), strict=True
         ):
-            model = fraudscore.load(store.path(event.version))
+            model = store.load(event.version)
             blocked = model.log2_ratio(last.x) >= model.threshold
             counts = [f"{blocked[last.y].sum()} of {last.y.sum()}", str(blocked[~last.y].sum())]
             table.append(
                 [label, *(f"{area:.3f}" for area in areas(model.log2_ratio, last)), *counts]
             )
         stated = [["The retrained model blocks", "Of legitimate rows"]]
-        model = fraudscore.load(store.directory)
+        model = fraudscore.load(store.location)
         shares = {
             "As its summary states": model.metadata.validation.out_of_fold.thresholds[
                 "block"

@@ -16,7 +16,10 @@ __version__ = "0.1.0"
 
 
 def load(path: str | PathLike[str]) -> Model:
-    """Load an artifact file, or the live model of a store, after checking that it is whole."""
+    """Load an artifact file, or the live model of a store, after checking that it is whole.
+
+    A store is a directory, or a bucket given as the string s3://BUCKET/PREFIX.
+    """
     # Imported here so that `fraudscore --help` does not wait for NumPy.
     from fraudscore.store.locations import open_model
 

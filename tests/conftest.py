@@ -7,8 +7,9 @@ from hypothesis import settings
 
 from fraudscore.cli.main import main
 from fraudscore.store.promotion import Store
+from tests.bucket import S3, find_weed
 from tests.postgres import Postgres, find_pg_ctl
-from tests.support import Server
+from tests.support import LocalStore, Server
 from tests.versions import ARTIFACTS
 
 settings.register_profile(
@@ -79,7 +80,7 @@ def run(tmp_path, monkeypatch, capfd):
 @pytest.fixture
 def store(tmp_path):
     """The default store of `run` and `serve`, with three versions of which the first is live."""
-    store = Store(tmp_path / "models")
+    store = LocalStore(tmp_path / "models")
     for data in ARTIFACTS:
         store.add(data)
     return store
@@ -114,6 +115,33 @@ def postgres(need):
     postgres = Postgres()
     yield postgres
     postgres.remove()
+
+
+@pytest.fixture(scope="session")
+def s3(need, tmp_path_factory):
+    need(find_weed(), "SeaweedFS")
+    s3 = S3(tmp_path_factory.mktemp("s3"))
+    yield s3
+    s3.stop()
+
+
+@pytest.fixture
+def bucket(s3, monkeypatch):
+    """The URL of a new, empty store. This process and its children are given its keys alone."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in s3.variables.items():
+        monkeypatch.setenv(name, value)
+    return s3.new_store()
+
+
+@pytest.fixture
+def remote(bucket):
+    """As `store`, but in a bucket."""
+    store = Store(bucket)
+    for data in ARTIFACTS:
+        store.add(data)
+    return store
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from fraudscore import artifact
 from fraudscore.inputs.dataset import Dataset
 from fraudscore.inputs.description import Inputs
 from fraudscore.scorers.trees import Trees
+from fraudscore.store.promotion import Store
 from training import pipeline
 from training.options import Options
 
@@ -98,6 +100,28 @@ def wait_for(condition, seconds=30):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+class LocalStore(Store):
+    """A store in a directory, with the paths of its files, for tests that damage them."""
+
+    def __init__(self, directory):
+        super().__init__(directory)
+        self.directory, self.pointer_path = Path(directory), Path(str(self.pointer_file))
+
+    def path(self, version):
+        return self.directory / self.artifacts.name(version)
+
+
+def watcher_on(store, **settings):
+    """A service's watcher, in this process. It looks at the store only when `check` is called."""
+    from app.service import Service
+    from app.settings import Settings
+
+    watcher, stop = Service(Settings(models=store.location, **settings)).watcher, threading.Event()
+    stop.set()
+    watcher.start(stop)
+    return watcher
 
 
 class Server:

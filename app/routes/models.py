@@ -1,16 +1,19 @@
 """The routes under /models. They change the store alone; the watcher does the swapping."""
 
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, Depends, Query, Response
 
 from app.codecs.json_text import decode
+from app.errors import BusyError
 from app.http import access
 from app.routes.dependencies import Body, TheService, as_json, needs, schema_of, takes
 from app.runtime.overrides import override_notes, trial_notes
 from app.service import Service
 from fraudscore.errors import RefusedError
+from fraudscore.store.files import UnreachableError
 from fraudscore.store.listing import Entry
 from fraudscore.store.promotion import Store
 
@@ -25,12 +28,15 @@ class Thresholds(msgspec.Struct, forbid_unknown_fields=True):
     review: float | None = None
 
 
-async def _store(service: TheService) -> Store:
+async def _store(service: TheService) -> AsyncIterator[Store]:
     if service.watcher.store is None:
         raise RefusedError(
-            "this service follows one artifact file, not a store; start it with --models DIR"
+            "this service follows one artifact file, not a store; start it with --models STORE"
         )
-    return service.watcher.store
+    try:
+        yield service.watcher.store
+    except UnreachableError as error:
+        raise BusyError(str(error)) from None
 
 
 TheStore = Annotated[Store, Depends(_store)]

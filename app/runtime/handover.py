@@ -1,7 +1,7 @@
 """The file in which the workers of one service say what they serve, for a worker that starts later.
 
-It holds the whole model, because by then the files that it came from may be damaged, or may name a
-model that the others have refused.
+It holds whole models, because by then the files that they came from may be damaged or out of reach,
+or may name a model that the others have refused.
 """
 
 from dataclasses import replace
@@ -14,6 +14,21 @@ from fraudscore.files import replacing
 from fraudscore.model import Model
 
 
+class Packed(msgspec.Struct):
+    """A model as bytes."""
+
+    version: str  # Encoding an artifact of an older format again would change it.
+    order: tuple[str, ...]
+    artifact: bytes
+
+    @classmethod
+    def of(cls, model: Model) -> "Packed":
+        return cls(model.version, model.order, artifact.encode(model))
+
+    def model(self) -> Model:
+        return replace(artifact.decode(self.artifact), version=self.version, order=self.order)
+
+
 class Handover(msgspec.Struct):
     """What a watcher knows that the model's files do not say."""
 
@@ -21,9 +36,8 @@ class Handover(msgspec.Struct):
     is_store: bool
     had_pointer: bool
     served: set[str]
-    version: str  # Encoding an artifact of an older format again would change it.
-    order: tuple[str, ...]
-    artifact: bytes
+    live: Packed
+    trial: tuple[Packed, float] | None  # With its share.
 
     @classmethod
     def read(cls, path: Path | None) -> "Handover | None":
@@ -34,6 +48,3 @@ class Handover(msgspec.Struct):
     def write(self, path: Path) -> None:
         with replacing(path) as file:
             file.write(msgspec.msgpack.encode(self))
-
-    def model(self) -> Model:
-        return replace(artifact.decode(self.artifact), version=self.version, order=self.order)

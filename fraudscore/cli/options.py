@@ -10,6 +10,8 @@ from typing import Any
 
 import click
 
+from fraudscore.store.files import is_bucket
+
 
 def note(text: str) -> None:
     """Say something that is not the command's result."""
@@ -48,6 +50,10 @@ def _cost(text: str) -> tuple[float, float]:
     return float(fee), float(share)
 
 
+def _is_store(text: str) -> bool:
+    return bool(text) and ("://" not in text or is_bucket(text))
+
+
 TEXT = Value("text", "a value", str, bool)
 FINITE = Value("x", "a finite number", float, math.isfinite)
 SHARE = Value("rate", "a share between 0 and 1, such as 0.001", float, lambda v: 1e-12 <= v < 1)
@@ -57,6 +63,7 @@ DAYS = Value("days", "a number of days, 0 or more", float, lambda v: 0 <= v < ma
 TIME = Value("time", "a time such as 2027-01-31 or 2027-01-31T12:00Z", datetime.fromisoformat, bool)
 NAMES = Value("a,b", "names with commas between", lambda v: [*map(str.strip, v.split(","))], all)
 COST = Value("fee+share%", "a fee, a share of the amount, or both, as in 15+100%", _cost, any)
+STORE = Value("store", "a path or s3://BUCKET/PREFIX", str, _is_store)
 PATH = click.Path(path_type=Path, readable=False)
 DATABASE_URL = "sqlite:///PATH or postgresql://..."
 
@@ -80,7 +87,7 @@ since = click.option(
 )
 report = click.option("--report", type=PATH, help="Also write an HTML page with plots.")
 out = click.option("--out", type=PATH, help="A .csv, .tsv or .parquet file (standard output).")
-store = click.option("--models", type=PATH, help="The store (./models).")
+store = click.option("--models", type=STORE, help="A directory or s3://BUCKET/PREFIX (./models).")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 threshold = click.option("--threshold", type=FINITE, help="Block at this log2 ratio.")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Spread work over a Dask cluster.")

@@ -1,14 +1,14 @@
 """What a store reports of its versions, to the command and over HTTP."""
 
-from typing import Any, Self
+from typing import Self
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from fraudscore.errors import FraudscoreError
-from fraudscore.inputs.names import listing
+from fraudscore.inputs.names import fold, listing
 from fraudscore.model import Model
 from fraudscore.records import Description, Record
-from fraudscore.store.pointer import Event, Trial
+from fraudscore.store.pointer import Event, Pointer, Trial
 
 
 class Entry(Description, frozen=True):
@@ -21,8 +21,27 @@ class Entry(Description, frozen=True):
     notes: list[str] | None = None  # After a change over HTTP: the settings that override it.
 
     @classmethod
-    def of(cls, model: Model, *, live: bool, **state: Any) -> Self:
-        return cls(**asdict(model.describe()), live=live, **state)
+    def of(cls, model: Model) -> Self:
+        return cls(**asdict(model.describe()), live=False)
+
+    def under(self, pointer: Pointer) -> Self:
+        """With the part that a pointer gives to this version: live, on trial or neither."""
+        if self.version == pointer.live:
+            features = list(pointer.order) or [column.name for column in self.inputs]
+            return replace(self, live=True, features=features)
+        if (trial := pointer.trial) and trial.version == self.version:
+            return replace(self, share=trial.share, features=list(pointer.columns) or self.features)
+        return self
+
+    def following(self, before: Pointer, model: Model) -> Self:
+        """With what it means for clients that this model has taken the place of another."""
+        obstacle = before.inputs and model.inputs.obstacle_after(before.inputs)
+        breaks = obstacle and (
+            f"Requests that worked with {before.live} may now fail, because {self.version} "
+            + obstacle.partition("; train it")[0].replace("the live model", str(before.live))
+        )
+        changed = list(map(fold, self.features)) != list(map(fold, before.columns))
+        return replace(self, columns_changed=changed, breaks=breaks)
 
 
 class DamagedEntry(Record, frozen=True):
@@ -31,6 +50,9 @@ class DamagedEntry(Record, frozen=True):
     version: str
     error: str
     live: bool
+
+    def under(self, pointer: Pointer) -> Self:
+        return replace(self, live=self.version == pointer.live)
 
 
 class Overview(Record, frozen=True):

@@ -7,39 +7,39 @@ from pathlib import Path
 from fraudscore import artifact
 from fraudscore.errors import FraudscoreError
 from fraudscore.model import Model
-from fraudscore.store.directory import SHIPPED_SUFFIX
+from fraudscore.store.artifacts import ARTIFACT_NAME, SHIPPED_SUFFIX
+from fraudscore.store.files import is_bucket
 from fraudscore.store.pointer import VERSION_PATTERN
 from fraudscore.store.promotion import Store
 
 _STORE = Path("models")
 
 
-def directory(given: Path | None) -> Path:
+def open_store(given: str | None) -> Store:
     """The store that a command means."""
-    path = given or Path(os.environ.get("FRAUDSCORE_MODELS") or _STORE)
-    if path.exists() and not path.is_dir():
-        raise FraudscoreError(f"{path} is a file; a store is a directory")
-    return path
+    return Store(given or os.environ.get("FRAUDSCORE_MODELS") or _STORE)
 
 
 def open_model(
-    name: str | os.PathLike[str], models: Path | None = None, *, probe: bool = True
+    name: str | os.PathLike[str], models: str | None = None, *, probe: bool = True
 ) -> Model:
-    """Load an artifact file, the live model of a store, or a version in the store `models`."""
-    path = Path(name)
-    if path.is_dir():
-        store = Store(path)
+    """Load an artifact file, the live model of a store, STORE/VERSION, or a version in `models`."""
+    name = os.fspath(name)
+    folder, last = os.path.split(name)
+    in_bucket, path = is_bucket(name), Path(name)
+    if in_bucket and (file := ARTIFACT_NAME.fullmatch(last)):
+        last = file[1]
+    if re.fullmatch(VERSION_PATTERN, last) and (in_bucket or not path.exists()):
+        return open_store(folder or models).load(last, probe=probe)
+    if in_bucket or path.is_dir():
+        store = Store(name)
         return store.as_of(store.live_event(), probe=probe)
-    if not path.exists() and re.fullmatch(VERSION_PATTERN, path.name):
-        return Store(path.parent if len(path.parts) > 1 else directory(models)).load(
-            path.name, probe=probe
-        )
     return artifact.read(path, probe=probe)
 
 
 def default() -> Path:
     """./models if that is a store, else the pretrained Gaussian, in the package or beside it."""
-    if Store(_STORE).exists():
+    if _STORE.is_dir() and Store(_STORE).exists():
         return _STORE
     package = Path(__file__).parents[1]
     for folder in (package / "pretrained", package.parent / "models"):

@@ -1,49 +1,60 @@
-"""The rules by which a store's live version changes.
+"""The rules by which a store's live version changes, on a directory and on a bucket alike.
 
 After a promotion that needed no force, every request that worked before still works and means the
 same. So a model may read fewer inputs than the live one, or read them in another order, while the
 store keeps the order in which clients send the columns of a tensor.
 """
 
+import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Literal
+from pathlib import Path
 
-import msgspec
+from msgspec import structs
 
 from fraudscore import artifact
-from fraudscore.errors import ArtifactError, FraudscoreError, RefusedError, UnknownVersionError
-from fraudscore.inputs.description import Inputs
-from fraudscore.inputs.names import fold, listing
+from fraudscore.errors import FraudscoreError, RefusedError
+from fraudscore.inputs.names import listing
 from fraudscore.model import Model
+from fraudscore.store.artifacts import UNUSABLE, Artifacts
 from fraudscore.store.directory import Directory
-from fraudscore.store.listing import DamagedEntry, Entry, Overview
+from fraudscore.store.files import Files, is_bucket
+from fraudscore.store.listing import Entry, Overview
 from fraudscore.store.pointer import Event, Pointer, Trial
+from fraudscore.store.pointer_file import PointerFile
+
+Rule = Callable[
+    [Pointer], tuple[Pointer, Model]
+]  # Gives the next pointer, and the model concerned.
 
 
-class Store(Directory):
-    """Adds, promotes and rolls back versions. Each change returns the entry of its version."""
+class Store:
+    """Adds, tries, promotes and rolls back versions. Each change returns its version's entry.
+
+    A change is a rule that takes the pointer and gives the next one. It may be applied more than
+    once, if another writer gets there first. With `from_`, that version must be live.
+    """
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self.files = _files_at(os.fspath(location))
+        self.location = self.files.location
+        self.artifacts = Artifacts(self.files)
+        self.pointer_file = PointerFile(self.files, self.artifacts)
+
+    def exists(self) -> bool:
+        return bool(self.artifacts.versions() or self.pointer_file.signature())
+
+    def load(self, version: str, *, probe: bool = True) -> Model:
+        return self.artifacts.load(version, probe=probe)
 
     def pointer(self) -> Pointer:
-        try:
-            return Pointer.decode(self.pointer_path.read_bytes())
-        except FileNotFoundError:
-            # A checkout starts with no pointer. Beside a user's own artifacts, one has been lost.
-            if all(map(self.is_shipped, versions := self.versions())):
-                gaussians = (version for version in versions if version.startswith("gaussian"))
-                return Pointer.starting_with(next(gaussians, None))
-            problem = "is missing"
-        except FraudscoreError as error:
-            problem = str(error)
-        raise RefusedError(
-            f"the pointer {self.pointer_path} {problem}; restore it, or start a new one with "
-            "`fraudscore models promote VERSION --force`"
-        )
+        return self.pointer_file.read()
 
-    def live_event(self) -> Event:
-        if not (trail := self.pointer().trail()):
+    def live_event(self, pointer: Pointer | None = None) -> Event:
+        if not (trail := (pointer or self.pointer()).trail()):
             raise RefusedError(
-                f"the store {self.directory} has no live model; give it one with "
+                f"the store {self.location} has no live model; give it one with "
                 "`fraudscore train` or `fraudscore models add`"
             )
         return trail[0]
@@ -52,7 +63,7 @@ class Store(Directory):
         """The model that an event made live, with the order of columns that it then had."""
         model = self.load(event.version, probe=probe)
         if event.order and model.inputs.lacking_in(event.order):
-            raise RefusedError(f"the pointer {self.pointer_path} is damaged (it lacks a column)")
+            raise RefusedError(f"the pointer {self.pointer_file} is damaged (it lacks a column)")
         return replace(model, order=event.order)
 
     def last_good(self, *, probe: bool = True) -> Model:
@@ -63,12 +74,12 @@ class Store(Directory):
         """
         passed_own, pointer = False, self.pointer()
         for event in pointer.trail():
-            with suppress(ArtifactError, UnknownVersionError):
+            with suppress(*UNUSABLE):
                 model = self.as_of(event, probe=probe)
                 if not (passed_own and model.metadata.credit):
                     return model.taking(pointer.columns)
-            passed_own |= not self.is_shipped(event.version)
-        return self.as_of(self.live_event())  # It raises the cause.
+            passed_own |= not self.artifacts.is_shipped(event.version)
+        return self.as_of(self.live_event(pointer))  # It raises the cause.
 
     def overview(self) -> Overview:
         """It works on a damaged store too, to help mend it."""
@@ -76,154 +87,131 @@ class Store(Directory):
             pointer, error = self.pointer(), None
         except RefusedError as damage:
             pointer, error = Pointer.starting_with(None), str(damage)
-        entries: list[Entry | DamagedEntry] = []
-        retired = (e.version for e in pointer.history if self.is_shipped(e.version))
-        for version in sorted({*self.versions(), *retired}):
-            try:
-                entries.append(_entry(pointer, self.load(version, probe=False)))
-            except FraudscoreError as damage:
-                entries.append(DamagedEntry(version, str(damage), version == pointer.live))
+        versions = self.artifacts.versions()
+        unlisted = {event.version for event in pointer.history} - versions.keys()
+        versions |= dict.fromkeys(filter(self.artifacts.is_shipped, unlisted))  # Retired ones.
+        entries = [self.artifacts.entry(v, versions[v]).under(pointer) for v in sorted(versions)]
         earlier = next((event.version for event in pointer.trail()[1:]), None)
         return Overview(pointer.live, entries, pointer.history, error, pointer.trial, earlier)
 
     def add(self, data: bytes) -> Entry:
         """Keep an artifact. It becomes live only if nothing is."""
         model = artifact.decode(data)
-        self.directory.mkdir(parents=True, exist_ok=True)
-        with self._writing():
-            self._keep(model.version, data)
-            try:
-                pointer = self.pointer()
-            except RefusedError:  # Adding is allowed while the pointer awaits mending.
-                return Entry.of(model, live=False)
-            return _entry(pointer, model) if pointer.live else self._move(pointer, "promote", model)
+
+        def rule(pointer: Pointer) -> tuple[Pointer, Model]:
+            return pointer if pointer.live else pointer.after("promote", model), model
+
+        self.pointer_file.create()
+        with self.files.writing():
+            self.artifacts.keep(model.version, data)
+        with suppress(RefusedError):  # Adding is allowed while the pointer awaits mending.
+            return self._change(rule)
+        return Entry.of(model)
 
     def promote(self, version: str, *, force: bool = False, from_: str | None = None) -> Entry:
         model = self.load(version)
-        with self._writing():
-            try:
-                pointer = self.pointer()
-            except RefusedError:
-                if not force:
-                    raise
-                with suppress(FileNotFoundError):
-                    damaged = self.pointer_path.read_bytes()
-                    self._write(self.directory / "live.json.damaged", damaged)
-                pointer = Pointer.starting_with(None)
-            _check_live(pointer, from_)
+
+        def rule(pointer: Pointer) -> tuple[Pointer, Model]:
             if pointer.live == version:
-                return self._try(pointer, None, model)
-            if pointer.live and (live := self._live_inputs(pointer, force=force)):
-                pointer = msgspec.structs.replace(pointer, inputs=live)
-                # Even under force, a tensor keeps its meaning whenever it holds every input.
-                model = model.taking(pointer.columns)
-                if not force and (obstacle := model.inputs.obstacle_after(live)):
-                    v2 = ", and a V2 tensor would have other columns" * (
-                        model.columns != pointer.columns
-                    )
-                    raise RefusedError(
-                        f"{version} {obstacle}. Requests that work now would fail{v2}; once "
-                        f"clients are ready, run `fraudscore models promote {version} --force` "
-                        "(HTTP: ?force=true)"
-                    )
-            return self._move(pointer, "promote", model)
+                return pointer.with_trial(None), model
+            # Even under force, a tensor keeps its meaning whenever it holds every input.
+            successor = model.taking(pointer.columns)
+            if not force and (obstacle := self._obstacle(pointer, model)):
+                v2 = ", and a V2 tensor would have other columns" * (
+                    successor.columns != pointer.columns
+                )
+                raise RefusedError(
+                    f"{version} {obstacle}. Requests that work now would fail{v2}; once "
+                    f"clients are ready, run `fraudscore models promote {version} --force` "
+                    "(HTTP: ?force=true)"
+                )
+            return pointer.after("promote", successor), model
+
+        return self._change(rule, from_, mend=force)
 
     def start_trial(self, version: str, share: float, *, from_: str | None = None) -> Entry:
         """Put a version on trial, in place of any other, or change its share."""
         if not 0 <= share <= 1:
             raise FraudscoreError(f"a share is from 0 to 1, as 0.05 is 5%; found {share:g}")
         model = self.load(version)
-        with self._writing():
-            _check_live(pointer := self.pointer(), from_)
-            if version == self.live_event().version:
+
+        def rule(pointer: Pointer) -> tuple[Pointer, Model]:
+            if version == self.live_event(pointer).version:
                 raise RefusedError(f"{version} is live; a trial is of another version")
-            live = self._live_inputs(pointer, force=False)
-            if live and (obstacle := model.inputs.obstacle_after(live)):
+            if obstacle := self._obstacle(pointer, model):
                 raise RefusedError(
                     f"{version} {obstacle}. A trial scores the requests that the live model gets, "
                     "so it cannot be forced"
                 )
-            return self._try(pointer, Trial(version, share), model)
+            return pointer.with_trial(Trial(version, share)), model
+
+        return self._change(rule, from_)
 
     def stop_trial(self) -> Entry:
         """End the trial, if there is one. Returns the live version's entry."""
-        with self._writing():
-            return self._try(self.pointer(), None, self.as_of(self.live_event()))
+        return self._change(lambda p: (p.with_trial(None), self.as_of(self.live_event(p))))
 
     def rollback(self, *, from_: str | None = None) -> Entry:
-        with self._writing():
-            _check_live(pointer := self.pointer(), from_)
+        def rule(pointer: Pointer) -> tuple[Pointer, Model]:
             if len(trail := pointer.trail()) < 2:
                 raise RefusedError("there is no earlier version to roll back to")
             try:
                 model = self.as_of(trail[1])
-            except FraudscoreError as error:
+            except UNUSABLE as error:
                 raise RefusedError(f"{error}; add it again, or promote another version") from None
-            return self._move(pointer, "rollback", model)
+            return pointer.after("rollback", model), model
+
+        return self._change(rule, from_)
 
     def set_thresholds(
         self, block: float | None, review: float | None, *, from_: str | None = None
     ) -> Entry:
         """Derive a version from the live one and promote it."""
-        with self._writing():
-            _check_live(pointer := self.pointer(), from_)
-            live = self.as_of(self.live_event())
+
+        def rule(pointer: Pointer) -> tuple[Pointer, Model]:
+            live = self.as_of(self.live_event(pointer))
             data = artifact.encode(live.with_thresholds(block, review))
             model = replace(artifact.decode(data), order=live.order)
             if (model.threshold, model.review_threshold) == (live.threshold, live.review_threshold):
-                return self._try(pointer, None, live)
-            self._keep(model.version, data)
-            return self._move(pointer, "promote", model)
+                return pointer.with_trial(None), live
+            self.artifacts.keep(model.version, data)
+            return pointer.after("promote", model), model
 
-    def _live_inputs(self, pointer: Pointer, *, force: bool) -> Inputs | None:
-        """The artifact is asked first, because a pointer of format 1 says nothing of blanks."""
-        try:
-            return self.load(str(pointer.live), probe=False).inputs
-        except FraudscoreError:
-            if pointer.inputs or force:
-                return pointer.inputs
-            raise
+        self.pointer_file.create()
+        return self._change(rule, from_)
 
-    def _keep(self, version: str, data: bytes) -> None:
-        # The pointer comes first, so that artifacts without one always mean that it was lost.
-        if not self.pointer_path.exists():
-            with suppress(RefusedError):
-                self._write(self.pointer_path, self.pointer().encode())
-        try:
-            self.load(version, probe=False)
-        except FraudscoreError:
-            self._write(self.path(version), data)
+    def _change(self, rule: Rule, from_: str | None = None, *, mend: bool = False) -> Entry:
+        def checked(before: Pointer) -> tuple[Pointer, Entry]:
+            if from_ is not None and from_ != before.live:
+                raise RefusedError(
+                    f"the live version is {before.live}, not {listing([from_])}, so nothing was "
+                    "changed; see `fraudscore models list`"
+                )
+            with suppress(*UNUSABLE):  # A pointer of format 1 says nothing of blanks.
+                live = self.load(str(before.live), probe=False)
+                before = structs.replace(before, inputs=live.inputs)
+            after, model = rule(before)
+            entry = Entry.of(model).under(after)
+            if after.live != before.live and (before.live or len(self.artifacts.versions()) > 1):
+                entry = entry.following(before, model)
+            return after, entry
 
-    def _try(self, pointer: Pointer, trial: Trial | None, model: Model) -> Entry:
-        if (changed := pointer.with_trial(trial)) != pointer:
-            self._write(self.pointer_path, changed.encode())
-        return _entry(changed, model)
+        return self.pointer_file.change(checked, mend=mend)
 
-    def _move(
-        self, pointer: Pointer, action: Literal["promote", "rollback"], model: Model
-    ) -> Entry:
-        self._write(self.pointer_path, pointer.after(action, model).encode())
-        is_first = not pointer.live and len(self.versions()) == 1
-        is_same = list(map(fold, model.columns)) == list(map(fold, pointer.columns))
-        obstacle = pointer.inputs and model.inputs.obstacle_after(pointer.inputs)
-        breaks = obstacle and (
-            f"Requests that worked with {pointer.live} may now fail, because {model.version} "
-            + obstacle.partition("; train it")[0].replace("the live model", str(pointer.live))
-        )
-        return Entry.of(model, live=True, columns_changed=not (is_first or is_same), breaks=breaks)
+    def _obstacle(self, pointer: Pointer, model: Model) -> str | None:
+        if pointer.live is None:
+            return None
+        # If neither the pointer nor the artifact gives the live inputs, loading raises the cause.
+        return model.inputs.obstacle_after(pointer.inputs or self.load(pointer.live).inputs)
 
 
-def _check_live(pointer: Pointer, expected: str | None) -> None:
-    if expected is not None and expected != pointer.live:
-        raise RefusedError(
-            f"the live version is {pointer.live}, not {listing([expected])}, so nothing was "
-            "changed; see `fraudscore models list`"
-        )
-
-
-def _entry(pointer: Pointer, model: Model) -> Entry:
-    if model.version == pointer.live:
-        return Entry.of(replace(model, order=pointer.order), live=True)
-    if (trial := pointer.trial) and trial.version == model.version:
-        return Entry.of(model.taking(pointer.columns), live=False, share=trial.share)
-    return Entry.of(model, live=False)
+def _files_at(location: str) -> Files:
+    if not is_bucket(location):
+        return Directory(Path(location))
+    try:
+        from fraudscore.store.bucket import Bucket
+    except ModuleNotFoundError:
+        raise FraudscoreError(
+            "a bucket needs the s3 extra, fraudscore[s3]; in a checkout, run: pip install '.[s3]'"
+        ) from None
+    return Bucket(location)

@@ -8,8 +8,7 @@ import pytest
 import fraudscore
 from fraudscore import artifact
 from fraudscore.errors import RefusedError
-from fraudscore.store.promotion import Store
-from tests.support import FORMATS, FRAUD, ROOT, made_up, same, trained
+from tests.support import FORMATS, FRAUD, ROOT, LocalStore, made_up, same, trained
 
 ENSEMBLE, GAUSSIAN = "ensemble-857906c3c56a", "gaussian-de0808c8ae2a"
 
@@ -19,7 +18,7 @@ def contents(directory):
 
 
 def test_a_store_of_format_1_opens_whole_and_unchanged():
-    store = Store(FORMATS / "store-1")
+    store = LocalStore(FORMATS / "store-1")
     before = contents(store.directory)
     ensemble, gaussian = map(store.as_of, store.pointer().trail())
     assert fraudscore.load(store.directory).version == ensemble.version == ENSEMBLE
@@ -30,7 +29,7 @@ def test_a_store_of_format_1_opens_whole_and_unchanged():
 
 
 def test_a_checkouts_pointer_still_finds_the_pretrained_models_of_release_0_1_0(tmp_path):
-    store = Store(shutil.copytree(ROOT / "models", tmp_path / "models"))
+    store = LocalStore(shutil.copytree(ROOT / "models", tmp_path / "models"))
     versions = ["gaussian-b3645912a0ff", "ensemble-1da7714773b0"]
     history = [{"version": version, "action": "promote", "time": None} for version in versions]
     store.pointer_path.write_text(
@@ -43,7 +42,7 @@ def test_a_checkouts_pointer_still_finds_the_pretrained_models_of_release_0_1_0(
 
 
 def test_a_store_of_format_1_keeps_its_history_and_its_rules_when_it_changes(tmp_path):
-    store = Store(shutil.copytree(FORMATS / "store-1", tmp_path / "models"))
+    store = LocalStore(shutil.copytree(FORMATS / "store-1", tmp_path / "models"))
     history = store.pointer().history
     derived = store.load(store.set_thresholds(1.0, 0.0).version)
     assert same(derived.log2_ratio([1, 2]), [0.543877244142572])

@@ -10,8 +10,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from fraudscore.store.promotion import Store
-from tests.support import ADMIN, ENSEMBLE, FRAUD, GAUSSIAN, ROOT, wait_for
+from tests.support import ADMIN, ENSEMBLE, FRAUD, GAUSSIAN, ROOT, LocalStore, wait_for
 
 COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 PODMAN = ["podman", "--runtime", "runc"]
@@ -77,7 +76,7 @@ def test_the_image_scores_and_swaps_as_compose_would_run_it(used_checkout, need,
     )
     request.addfinalizer(lambda: podman("rmi", "--force", name))
 
-    store = Store(used_checkout / "models")
+    store = LocalStore(used_checkout / "models")
     own = store.live_event().version
     os.chown(store.directory, 1234, 1234)
     run = [

@@ -33,7 +33,7 @@ def evaluate(
     report: Path | None,
     against: str | None,
     as_json: bool,
-    models: Path | None,
+    models: str | None,
 ) -> None:
     """Measure a model on labelled rows. MODEL and DATA are as for `score`."""
     from fraudscore import text

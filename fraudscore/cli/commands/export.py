@@ -41,7 +41,7 @@ def export(
     until: datetime | None,
     label: str | None,
     blocked: Literal["estimate", "drop", "paid"] | None,
-    models: Path | None,
+    models: str | None,
 ) -> None:
     """Write logged payments as a labelled table."""
     from fraudscore.log.database import Database

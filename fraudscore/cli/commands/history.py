@@ -18,7 +18,7 @@ def history() -> None:
 @options.data
 @options.database
 @options.store
-def load(model: str, data: list[Path], database: str, models: Path | None) -> None:
+def load(model: str, data: list[Path], database: str, models: str | None) -> None:
     """Count past payments for the keys of MODEL. Frauds among them count as known.
 
     A payment counts once however often it is loaded, so this can be run again, and beside a

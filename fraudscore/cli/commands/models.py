@@ -39,7 +39,7 @@ def _action(function: Callable[..., Entry | Overview]) -> click.Command:
     @click.pass_context
     def run(context: click.Context, /, **given: Any) -> None:
         from fraudscore import text
-        from fraudscore.store import listing, locations, promotion
+        from fraudscore.store import listing, locations
 
         before = context.parent.params if context.parent else {}
         path, url, as_json = (given.pop(n) or before[n] for n in ("models", "url", "as_json"))
@@ -51,10 +51,10 @@ def _action(function: Callable[..., Entry | Overview]) -> click.Command:
 
             store = remote.Remote(url)
         else:
-            store = promotion.Store(locations.directory(path))
+            store = locations.open_store(path)
             if name != "add" and not store.exists():
                 raise FraudscoreError(
-                    f"there is no store at {store.directory}; give --models or --url"
+                    f"there is no store at {store.location}; give --models or --url"
                 )
         result = function(store, **given)
         if isinstance(result, listing.Overview):

@@ -25,7 +25,7 @@ def score(
     threshold: float | None,
     explain: bool,
     since: datetime | None,
-    models: Path | None,
+    models: str | None,
     scheduler: str | None,
 ) -> None:
     """Score files.

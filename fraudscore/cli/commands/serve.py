@@ -12,7 +12,7 @@ from fraudscore.errors import FraudscoreError
 
 @click.command()
 @click.option(
-    "--models", type=options.TEXT, help="A store or one artifact (./models, or pretrained)."
+    "--models", type=options.TEXT, help="A store, s3://BUCKET/PREFIX or one artifact (./models)."
 )
 @click.option("--host", help="The address to listen on (127.0.0.1).")
 @click.option("--port", type=int, help="The port (8000).")

@@ -52,7 +52,7 @@ METHODS = ("guided", "easy-ensemble", "rusboost", "underbagging", "undersampling
 def train(
     data: list[Path],
     out: Path | None,
-    models: Path | None,
+    models: str | None,
     promote: bool,
     report: Path | None,
     scheduler: str | None,
@@ -64,8 +64,7 @@ def train(
     """
     from fraudscore import artifact, text
     from fraudscore.files import check_outputs, replacing
-    from fraudscore.store.locations import directory
-    from fraudscore.store.promotion import Store
+    from fraudscore.store.locations import open_store
     from fraudscore.tables.reader import open_tables, require
     from training import pipeline
     from training.data import columns
@@ -74,7 +73,9 @@ def train(
     if out and (promote or models):
         raise click.UsageError("--out writes a file, so it cannot go with --models or --promote")
     choice, chosen = options_of(**given)
-    store = None if out else Store(directory(models))
+    store = None if out else open_store(models)
+    if store:
+        store.exists()  # A bucket that cannot be used stops it here, before the long work.
     tables = open_tables(data, absolute=bool(scheduler))
     check_outputs([out, report], [table.source.path for table in tables])
     with spread(scheduler):
@@ -108,11 +109,11 @@ def train(
         print(f"\nWrote {version} to {out}.")
         print(text.history_hint(model, str(out)), end="")
         return
-    print(f"\nAdded {version} to the store {store.directory}.")
-    print(text.history_hint(model, f"{store.directory / version}"), end="")
+    print(f"\nAdded {version} to the store {store.location}.")
+    print(text.history_hint(model, f"{store.location}/{version}"), end="")
     entry = store.promote(version) if promote else entry
     if entry and entry.live:
         print(f"It is live.{text.tensor_note(entry)}")
     else:
-        where = f" --models {store.directory}" if models else ""
+        where = f" --models {store.location}" if models else ""
         print(f"To make it live: fraudscore models promote {version}{where}")

@@ -7,8 +7,7 @@ import pytest
 import fraudscore
 from fraudscore import artifact
 from fraudscore.errors import RefusedError
-from fraudscore.store.promotion import Store
-from tests.support import ADMIN, made_up, same, table, trained, wait_for
+from tests.support import ADMIN, LocalStore, made_up, same, table, trained, wait_for
 
 DATA = made_up()
 ROW = {"a": 1.0, "b": -2.0, "c": 3.0, "Amount": 4.5}
@@ -31,7 +30,7 @@ def infer(server, values):
 
 @pytest.fixture
 def store(tmp_path):
-    store = Store(tmp_path / "models")
+    store = LocalStore(tmp_path / "models")
     store.add(reading(*ROW))
     return store
 

@@ -1,37 +1,17 @@
-import threading
-
 import pytest
 
-from app.service import Service
-from app.settings import Settings
 from fraudscore import artifact
 from fraudscore.store.promotion import Store
-from tests.support import ADMIN, ENSEMBLE, GAUSSIAN, made_up, trained
+from tests.support import ADMIN, ENSEMBLE, GAUSSIAN, made_up, trained, watcher_on
 from tests.versions import ARTIFACTS, VERSIONS
 
 A, B, C = VERSIONS
 
 
-@pytest.fixture
-def watch(tmp_path):
-    """A watcher that looks at the store only when `check` is called."""
-
-    def start(**settings):
-        watcher, stop = (
-            Service(Settings(models=tmp_path / "models", **settings)).watcher,
-            threading.Event(),
-        )
-        stop.set()
-        watcher.start(stop)
-        return watcher
-
-    return start
-
-
-def test_a_trial_is_published_with_the_live_columns_until_it_ends(store, watch):
+def test_a_trial_is_published_with_the_live_columns_until_it_ends(store):
     narrow = store.add(artifact.encode(trained(made_up(d=3))))
     store.start_trial(narrow.version, 0.0)
-    watcher = watch()
+    watcher = watcher_on(store)
     model, trial = watcher.live.model, watcher.live.trial
     assert (trial.model.columns, trial.threshold) == (tuple("abcd"), narrow.threshold)
     store.start_trial(narrow.version, 0.25)
@@ -42,9 +22,9 @@ def test_a_trial_is_published_with_the_live_columns_until_it_ends(store, watch):
     assert (watcher.live.model.version, watcher.live.trial) == (B, None)
 
 
-def test_a_trial_that_does_not_load_is_reported_and_holds_no_promotion_back(store, watch):
+def test_a_trial_that_does_not_load_is_reported_and_holds_no_promotion_back(store):
     store.start_trial(C, 0.5)
-    watcher = watch()
+    watcher = watcher_on(store)
     store.promote(B)
     store.start_trial(A, 0.5)
     store.path(A).write_bytes(b"")
@@ -52,19 +32,19 @@ def test_a_trial_that_does_not_load_is_reported_and_holds_no_promotion_back(stor
     assert (watcher.live.model.version, watcher.live.trial) == (B, None)
     assert f"the trial of {A}" in watcher.load_error
     store.add(ARTIFACTS[0])
-    assert watch().live.trial.model.version == A
+    assert watcher_on(store).live.trial.model.version == A
     store.stop_trial()
     watcher.check()
     assert watcher.load_error is None
 
 
 @pytest.mark.slow
-def test_a_trial_takes_the_servers_threshold_only_if_that_suits_it(tmp_path, watch):
+def test_a_trial_takes_the_servers_threshold_only_if_that_suits_it(tmp_path):
     store = Store(tmp_path / "models")
     gaussian, ensemble = (store.add(path.read_bytes()) for path in (GAUSSIAN, ENSEMBLE))
     twin = store.set_thresholds(50.0, None).version
     store.start_trial(gaussian.version, 0, from_=twin)
-    watcher = watch(threshold=-19.77)
+    watcher = watcher_on(store, threshold=-19.77)
     assert watcher.live.trial.threshold == -19.77
     store.start_trial(ensemble.version, 0)
     watcher.check()

@@ -10,7 +10,6 @@ import pytest
 
 import fraudscore
 from fraudscore import artifact
-from fraudscore.store.promotion import Store
 from tests.support import (
     ADMIN,
     BIN,
@@ -18,6 +17,7 @@ from tests.support import (
     FRAUD,
     GAUSSIAN,
     LEGITIMATE,
+    LocalStore,
     environment,
     free_port,
     made_up,
@@ -50,7 +50,7 @@ def replace(path, data):
 
 
 def test_every_answer_under_swaps_is_its_own_versions(serve, tmp_path):
-    store = Store(tmp_path / "models")
+    store = LocalStore(tmp_path / "models")
     versions = [store.add(path.read_bytes()).version for path in (GAUSSIAN, ENSEMBLE)]
     models = {version: store.load(version) for version in versions}
     server, stop, answers = serve(workers=2), threading.Event(), []
@@ -109,7 +109,7 @@ def test_the_command_swaps_two_services_on_a_store_and_over_http(serve, run, sto
 
 
 def test_a_swap_that_the_servers_own_threshold_does_not_suit_is_refused(serve, tmp_path):
-    store = Store(tmp_path / "models")
+    store = LocalStore(tmp_path / "models")
     _, ensemble = (store.add(path.read_bytes()).version for path in (GAUSSIAN, ENSEMBLE))
     running = serve("--threshold=-19.77", admin_token="admin-secret")
     notes = running.post(f"/models/{ensemble}/promote", headers=ADMIN).json()["notes"]
@@ -239,7 +239,7 @@ def test_a_restart_on_a_damaged_live_artifact_serves_the_last_good_one(serve, st
 )
 @pytest.mark.slow
 def test_with_nothing_usable_it_exits_with_the_cause(tmp_path, options, settings, cause):
-    store = Store(tmp_path / "models")
+    store = LocalStore(tmp_path / "models")
     store.directory.mkdir()
     shutil.copy(GAUSSIAN, store.directory)
     store.promote(store.add(ARTIFACTS[0]).version, force=True)

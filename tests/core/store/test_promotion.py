@@ -12,8 +12,7 @@ import pytest
 import fraudscore
 from fraudscore import FraudscoreError, artifact
 from fraudscore.errors import ArtifactError, RefusedError, UnknownVersionError
-from fraudscore.store.promotion import Store
-from tests.support import ENSEMBLE, GAUSSIAN, made_up, trained
+from tests.support import ENSEMBLE, GAUSSIAN, LocalStore, made_up, trained
 from tests.versions import ARTIFACTS, VERSIONS
 
 A, B, C = VERSIONS
@@ -94,7 +93,7 @@ def test_a_damaged_pointer_is_replaced_only_by_force(store, damage):
 
 
 def test_a_pretrained_model_never_stands_in_for_the_users_own(tmp_path):
-    store = Store(tmp_path)
+    store = LocalStore(tmp_path)
     shutil.copy(GAUSSIAN, tmp_path)
     ensemble = fraudscore.load(shutil.copy(ENSEMBLE, tmp_path)).version
     gaussian = store.live_event().version
@@ -110,7 +109,7 @@ def test_a_pretrained_model_never_stands_in_for_the_users_own(tmp_path):
 
 def test_promotions_at_once_all_enter_the_history(store):
     def promote(block):
-        return Store(store.directory).set_thresholds(float(block), 0.0).version
+        return LocalStore(store.directory).set_thresholds(float(block), 0.0).version
 
     with ThreadPoolExecutor(8) as pool:
         versions = list(pool.map(promote, range(24)))
@@ -127,7 +126,7 @@ def add_and_promote(directory, dying_at):
         return trace if frame.f_code.co_name == "replacing" else None
 
     sys.settrace(trace)
-    store = Store(directory)
+    store = LocalStore(directory)
     store.promote(store.add(ARTIFACTS[1]).version)
 
 
@@ -149,7 +148,7 @@ def in_a_process(function, *arguments):
 @pytest.mark.slow
 def test_a_kill_at_any_line_of_a_write_leaves_a_usable_store(tmp_path, first):
     for line in count():
-        store = Store(tmp_path / str(line))
+        store = LocalStore(tmp_path / str(line))
         if not first:
             store.add(ARTIFACTS[0])
         status = in_a_process(add_and_promote, store.directory, line)
@@ -170,7 +169,7 @@ def test_a_kill_at_any_line_of_a_write_leaves_a_usable_store(tmp_path, first):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("held", [1, 2])
 def test_a_full_disk_leaves_the_store_as_it_was(tmp_path, held):
-    store = Store(tmp_path)
+    store = LocalStore(tmp_path)
     for data in ARTIFACTS[:held]:
         store.add(data)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
