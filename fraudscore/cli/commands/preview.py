@@ -59,9 +59,9 @@ def _of_log(
     from fraudscore.contender import Contender
     from fraudscore.log.comparing.preview import preview, with_thresholds
     from fraudscore.log.database import Database
-    from fraudscore.store import locations, promotion
+    from fraudscore.store import locations
 
-    store = promotion.Store(locations.directory(path))
+    store = locations.open_store(path)
     live, candidate = (
         Contender(model, model.threshold, model.review_threshold)
         for model in (store.as_of(store.live_event()), store.load(version))
