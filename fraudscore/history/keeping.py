@@ -48,10 +48,8 @@ class History:
 
     def __init__(self, database: Database) -> None:
         self._database, c = database, payments.c
-        self._payments = sa.select(c.id, c.outcome, c.counted).where(database.among(c.id))
-        self._keys = sa.select(keys.c.code, keys.c.totals, keys.c.latest).where(
-            database.among(keys.c.code)
-        )
+        self._payments = database.finder(c.id, c.outcome, c.counted)
+        self._keys = database.finder(keys.c.code, keys.c.totals, keys.c.latest)
         self._keep_keys = database.upsert(keys, keys.c.keys())
         self._keep_records = database.upsert(payments, ["id", "counted", "counted_at"])
 
@@ -80,7 +78,7 @@ class History:
 
         is_new, frauds, others = np.ones(records.shape, bool), [], dict[str, bytes]()
         column = {name: k for k, name in enumerate(name_codes(inputs).tolist())}
-        for key, outcome, counted in connection.execute(self._payments, {"wanted": [*place]}):
+        for key, outcome, counted in self._payments(connection, [*place]):
             frauds += [place[key]] * (outcome == FRAUD)
             for record in np.frombuffer(counted or b"", RECORD):
                 if (k := column.get(record["name"])) is None:  # Another model's key.
@@ -131,7 +129,7 @@ class History:
         codes: list[int] = distinct.tolist()
         if lock:
             self._database.lock(connection, keys, codes)
-        found = {row[0]: row for row in connection.execute(self._keys, {"wanted": codes}).all()}
+        found = {row[0]: row for row in self._keys(connection, codes)}
         rows: list[Any] = [found.get(code, (code, None, None)) for code in codes]
         totals = np.frombuffer(bytearray().join([row[1] or _NEW for row in rows]), "<f8")
         slots = np.where(wanted == 0, -1, distinct.searchsorted(wanted))

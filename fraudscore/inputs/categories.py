@@ -7,6 +7,7 @@ array as the numbers. The artifact holds codes and never text.
 import math
 import re
 import struct
+import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
@@ -23,10 +24,10 @@ _BITS, _FLOAT = struct.Struct("<Q"), struct.Struct("<d")
 def canonical(text: str) -> str:
     """One spelling for each value, whichever tool has saved it.
 
-    >>> [canonical(text) for text in (" 5411", "5411.0", "0742", "TRUE", "Travel")]
-    ['5411', '5411', '742', 'true', 'Travel']
+    >>> [canonical(text) for text in (" 5411", "5411.0", "0742", "TRUE", "No\\xa0card")]
+    ['5411', '5411', '742', 'true', 'No card']
     """
-    text = text.strip()
+    text = unicodedata.normalize("NFKC", text).strip()
     if len(text) < 40 and (number := _DECIMAL.fullmatch(text)):
         return f"{number[1]}{number[2]}{number[3] or ''}"
     return text.lower() if text in ("True", "TRUE", "False", "FALSE") else text

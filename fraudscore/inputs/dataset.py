@@ -129,9 +129,7 @@ class Reader:
         if self._labelled:
             y = chunk.labels(roles.label, roles.fraud_values)
         elif _has(schema, roles.label) and (told := chunk.texts(roles.label).is_not_null()).any():
-            part = replace(
-                chunk, frame=chunk.frame.filter(told), lines=chunk.lines[told.to_numpy()]
-            )
+            part = chunk.filter(told)
             y[told.to_numpy()] = part.labels(roles.label, roles.fraud_values)
         chances, left_out = (_marks(chunk, name) for name in (ESTIMATED, LEFT_OUT))
         data = Dataset(self.inputs, values, y, estimated=chances > 0, left_out=left_out)

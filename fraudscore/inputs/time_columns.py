@@ -19,6 +19,11 @@ _LOCAL = (
     r"^(?<a>\d{4}|\d{1,2})[-/.](?<b>\d{1,2})[-/.](?<c>\d{4}|\d{1,2})"
     r"(?:,?\s+(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?\s*(?<half>[AaPp][Mm])?)?$"
 )
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_DAY_NUMBERS = (
+    (32_874, 55_000, "a spreadsheet's numbers for days"),  # From 1990 to 2050.
+    (19_900_101, 20_501_231, "dates without their dashes"),
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class TimeColumn:
                 cells = chunk.columns([name]).to_series().cast(pl.String).str.strip_chars()
                 if cells.null_count() == len(cells):
                     continue
+                _refuse_day_numbers(chunk, name, cells.cast(pl.Float64, strict=False))
                 if not cells.str.contains(r"^\d\d?[-/.]\d\d?[-/.]").any():
                     break  # This table spells its times another way.
                 parts = cells.str.extract_groups(_LOCAL).struct.unnest()
@@ -73,7 +79,7 @@ class TimeColumn:
     def _from_text(self, cells: pl.Series) -> Floats:
         """polars reads the common spellings. The reader of requests takes the rest."""
         seconds = times.from_number(cells.cast(pl.Float64, strict=False).to_numpy())
-        for read in (_plain_iso, self._local, _one_by_one):
+        for read in (_plain_iso, self._local, _named_month, _one_by_one):
             if len(rows := np.flatnonzero(np.isnan(seconds) & cells.is_not_null().to_numpy())):
                 seconds[rows] = read(cells if len(rows) == len(cells) else cells.gather(rows))
         return np.asarray(seconds)
@@ -96,6 +102,28 @@ class TimeColumn:
         midnight = date.str.to_date("%Y-%m-%d", strict=False).dt.epoch("s")
         seconds = pl.when(clock < times.DAY, minute.fill_null(0) < 60).then(midnight + clock)
         return parts.select(seconds).to_series().to_numpy()
+
+
+def _refuse_day_numbers(chunk: Chunk, name: str, numbers: pl.Series) -> None:
+    """As seconds, these would all fall in 1970."""
+    for low, high, what in _DAY_NUMBERS:
+        if numbers.null_count() < len(numbers) and numbers.is_between(low, high).all():
+            problem = f"these look like {what}, not seconds since 1970; save the column in ISO 8601"
+            raise chunk.error(0, name, problem)
+
+
+def _named_month(cells: pl.Series) -> Floats:
+    text = pl.first().str.replace_all(r"[-, ]+", " ")
+    forms = (
+        f"{day} {year}{clock}"
+        for day in ("%d %B", "%B %d")
+        for year in ("%y", "%Y")
+        for clock in _CLOCKS
+    )
+    moments = pl.coalesce(
+        text.str.to_datetime(form, time_unit="us", strict=False) for form in forms
+    )
+    return np.asarray(cells.to_frame().select(moments.dt.epoch("us")).to_series().to_numpy() / 1e6)
 
 
 def _plain_iso(cells: pl.Series) -> Floats:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -150,7 +150,7 @@ def _with_answers(
     inputs = job.model.inputs
     if job.since is not None:
         wanted = values[:, inputs.time] >= job.since
-        chunk = replace(chunk, frame=chunk.frame.filter(wanted), lines=chunk.lines[wanted])
+        chunk = chunk.filter(pl.Series(wanted))
         values, seen = values[wanted], None if seen is None else seen[wanted]
     frames = []
     step = SLICE if job.model.encoder else len(values) + 1  # Features then stay in the cache.

@@ -31,7 +31,7 @@ def score(
     """Score files.
 
     MODEL is an artifact file, a store (for its live model), or a version in the store. DATA are
-    CSV, TSV, Parquet or JSON Lines files (also .gz and .zip), or directories of them.
+    CSV, TSV, Parquet, JSON or Excel files (also .gz and .zip), or directories of them.
     """
     from fraudscore.files import check_outputs
     from fraudscore.inputs.times import from_datetime

@@ -60,7 +60,7 @@ def train(
 ) -> None:
     """Fit and validate a model.
 
-    DATA are CSV, TSV, Parquet or JSON Lines files (also .gz and .zip), or directories of them.
+    DATA are CSV, TSV, Parquet, JSON or Excel files (also .gz and .zip), or directories of them.
     """
     from fraudscore import artifact, text
     from fraudscore.files import check_outputs, replacing

@@ -55,9 +55,9 @@ class Database:
             insert.on_conflict_do_update(index_elements=columns[:1], set_=new), columns
         )
 
-    def among(self, column: sa.Column[Any]) -> sa.ColumnElement[bool]:
-        """The condition that the column is in the list given as the parameter `wanted`."""
-        return self._backend.among(column)
+    def finder(self, key: sa.Column[Any], *others: sa.Column[Any]) -> Bulk:
+        """A function of a connection and a list of keys, which gives their rows as tuples."""
+        return self._backend.finder(sa.select(key, *others), key)
 
     def lock(self, connection: sa.Connection, table: sa.Table, keys: Iterable[Any]) -> None:
         """Hold these rows until the transaction ends. A key with no row may get an empty one."""

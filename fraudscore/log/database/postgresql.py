@@ -61,8 +61,10 @@ class Server:
             statement, dict(zip(keys, map(list, columns), strict=True))
         )
 
-    def among(self, column: sa.Column[Any]) -> sa.ColumnElement[bool]:
-        return column == sa.any_(sa.bindparam("wanted", type_=postgresql.ARRAY(column.type)))
+    def finder(self, query: sa.Select[Any], column: sa.Column[Any]) -> Callable[..., Any]:
+        wanted = sa.bindparam("wanted", type_=postgresql.ARRAY(column.type))
+        query = query.where(column == sa.any_(wanted))
+        return lambda connection, keys: connection.execute(query, {"wanted": keys}).all()
 
     @contextmanager
     def writing(self, patience: float) -> Iterator[sa.Connection]:

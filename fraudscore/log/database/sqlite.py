@@ -15,6 +15,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
@@ -46,12 +47,17 @@ class File:
         """The rows go straight to the driver, which takes half the time."""
         compiled = statement.compile(self.engine, column_keys=list(names))
         places = [names.index(name) for name in compiled.positiontup or ()]
-        return lambda connection, *columns: connection.exec_driver_sql(
-            compiled.string, list(zip(*(columns[place] for place in places), strict=True))
+        return lambda connection, *columns: _driver(connection).executemany(
+            compiled.string, zip(*(columns[place] for place in places), strict=True)
         )
 
-    def among(self, column: sa.Column[Any]) -> sa.ColumnElement[bool]:
-        return column.in_(sa.bindparam("wanted", expanding=True))
+    def finder(self, query: sa.Select[Any], column: sa.Column[Any]) -> Callable[..., Any]:
+        """The list goes as one JSON array, so that the statement is prepared only once."""
+        wanted = sa.select(sa.column("value")).select_from(sa.func.json_each(sa.bindparam("list")))
+        text = query.where(column.in_(wanted)).compile(self.engine).string
+        return lambda connection, keys: (
+            _driver(connection).execute(text, [msgspec.json.encode(keys).decode()]).fetchall()
+        )
 
     @contextmanager
     def writing(self, patience: float) -> Iterator[sa.Connection]:
@@ -140,6 +146,10 @@ class File:
             yield
         finally:
             os.close(lock)
+
+
+def _driver(connection: sa.Connection) -> Any:
+    return connection.connection.driver_connection
 
 
 def _inode(path: Path) -> int | None:

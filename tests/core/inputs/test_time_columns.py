@@ -28,6 +28,8 @@ def read(cells):
         ["4.3.26 0:05:00", "25.3.26 14:30:00"],
         ["3/4/26 12:05 AM", "3/25/2026 2:30:00 pm"],
         ["2026/3/4 0:05", "2026/03/25 14:30"],
+        ["4 Mar 2026 00:05", "25-March-26 14:30:00"],
+        ["Mar 4, 2026, 12:05 AM", "March 25 2026 14:30"],
         ["1772582700", "1774449000.0"],
         [1772582700, 1774449000000],
         pl.Series(MOMENTS).dt.convert_time_zone("Asia/Kolkata"),
@@ -56,6 +58,8 @@ def test_a_file_and_a_request_read_a_time_alike(moments, zone, precision):
         (["25/03/2026", "03/25/2026"], "row 1.*03/25/2026"),
         (["2026-02-30"], "expected a time"),
         (["2026-03-04", None], "an empty cell"),
+        (["46082.5", "46083.25"], "a spreadsheet's numbers"),
+        ([20260304, 20260325], "without their dashes"),
         ([20260304000500], "expected a time"),
     ],
 )
