@@ -54,7 +54,7 @@ def coded(cell: Sent) -> float:
 
 def seconds(inputs: Inputs, cell: Sent) -> float:
     moment = math.nan if cell is None else times.from_text(str(cell))
-    if not times.is_time(moment):
+    if not times.is_time(moment, inputs.columns[inputs.time or 0].least):
         problem = f"must be {times.EXPECTED}"
     elif inputs.roles.keys and moment > time.time() + times.MAX_AHEAD:
         problem = times.AHEAD

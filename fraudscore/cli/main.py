@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from fraudscore import __version__
+from fraudscore.cli import tuning
 from fraudscore.cli.commands import (
     evaluate,
     export,
@@ -68,6 +69,7 @@ models.models.add_command(preview.preview)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    tuning.for_a_command()
     # The commands spread their own work over the cores, where idle BLAS threads would spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
     # As an exception, SIGTERM lets a half-written output be removed.

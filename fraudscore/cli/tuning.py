@@ -1,15 +1,21 @@
 """The settings of a whole process that make serving quick.
 
-Only `fraudscore serve` applies them, because it owns its process. A program that imports the
-application keeps its own.
+Only `fraudscore serve` applies them, because it owns its process, and a program that imports the
+application keeps its own. The other commands take only `for_a_command`.
 """
 
-import ctypes
+import atexit
 import gc
 import os
 import resource
 import sys
 from contextlib import suppress
+
+
+def for_a_command() -> None:
+    """Modules are no garbage: searching them, now and at exit, is a sixth of a short command."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def before_imports() -> None:
@@ -24,6 +30,8 @@ def before_imports() -> None:
 
 def after_start() -> None:
     """Once the first model is loaded, and before any request."""
+    import ctypes
+
     with suppress(AttributeError):  # Only glibc has it. It hands back what loading has freed.
         ctypes.CDLL(None).malloc_trim(0)
     # A full collection would otherwise walk every imported module, while requests wait.

@@ -19,6 +19,8 @@ _NAMES = (
     *(f"share of frauds of this {{}} in the last {span}" for span in _SPANS[2:]),
     "days for which this {} has had no reported fraud, up to 60",
 )
+# A month's totals go on filling for months, and frauds come in clusters, so neither shows drift.
+_UNSTEADY = ("by this {} in the last month", "fraud")
 WIDTH = len(_NAMES)
 UNKNOWN = -1.0  # For what cannot be measured. Without a history, every feature of a key is this.
 LONG_AGO = 60.0  # In days. An older fraud is lost in the rounding of the totals.
@@ -26,6 +28,10 @@ LONG_AGO = 60.0  # In days. An older fraud is lost in the rounding of the totals
 
 def names(key: tuple[str, ...]) -> list[str]:
     return [name.format(" and ".join(key)) for name in _NAMES]
+
+
+def unsteady(key: tuple[str, ...]) -> list[str]:
+    return [n.format(" and ".join(key)) for n in _NAMES if any(part in n for part in _UNSTEADY)]
 
 
 def describe(x: Floats, first: int, amount: int, seen: Seen | None) -> None:

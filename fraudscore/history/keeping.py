@@ -1,43 +1,35 @@
 """Keeping the history in the decision log's database.
 
-Each key has one row of totals. Each payment's row has a record for each key that has counted it,
-which is what lets a retry count once and an outcome find its keys. The database only stores these
-bytes: all the arithmetic is `totals.advance`.
-
-A key also holds the time of its latest decision, and each record that of the one before. One key's
-decisions are found along that chain, with no index to keep up.
+Each key has one row of totals. The database only stores their bytes: all the arithmetic is
+`totals.advance`. A key also holds the time of its latest decision, and each payment's record that
+of the one before, so one key's decisions are found along that chain, with no index to keep up.
 """
 
 import time
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from fraudscore.arrays import Floats, Ints, Seen
-from fraudscore.history.totals import (
-    LAST,
-    PAY,
-    REPORT,
-    RETRACT,
-    SEEN,
-    TOTALS,
-    advance,
-    key_codes,
-    key_name,
-    name_codes,
-)
+from fraudscore.arrays import Flags, Floats, Ints, Seen
+from fraudscore.history.records import RECORD, UNDECIDED, Records, unpacked
+from fraudscore.history.totals import LAST, PAY, REPORT, RETRACT, SEEN, TOTALS, advance, key_name
 from fraudscore.inputs.description import Inputs
 from fraudscore.log.database import Database
 from fraudscore.log.rows import blobs
-from fraudscore.log.schema import FRAUD, keys, loaded_keys, payments
+from fraudscore.log.schema import keys, loaded_keys, payments
 
-RECORD = np.dtype(
-    [("name", "<i8"), ("code", "<i8"), ("previous", "<i8"), ("time", "<f8"), ("seen", "<f4", SEEN)]
-)
-UNDECIDED = -1  # The `previous` of a payment that was loaded, and so is in no chain.
 _NEW = bytes(8 * TOTALS)
+
+
+class _Keys(NamedTuple):
+    slots: Ints  # For each code that was asked for, its place in the rest; -1 for a blank.
+    codes: list[int]
+    totals: Floats
+    latest: list[int]
+    created: list[int]
 
 
 class History:
@@ -49,7 +41,7 @@ class History:
     def __init__(self, database: Database) -> None:
         self._database, c = database, payments.c
         self._payments = database.finder(c.id, c.outcome, c.counted)
-        self._keys = database.finder(keys.c.code, keys.c.totals, keys.c.latest)
+        self._keys = database.finder(keys.c.code, keys.c.totals, keys.c.latest, keys.c.created)
         self._keep_keys = database.upsert(keys, keys.c.keys())
         self._keep_records = database.upsert(payments, ["id", "counted", "counted_at"])
 
@@ -59,88 +51,87 @@ class History:
         inputs: Inputs,
         ids: Sequence[str],
         values: Floats,
-        decided: Sequence[int] | None = None,
+        decided: Sequence[int] = (),
         *,
         keep: bool = True,
     ) -> Seen:
-        """Count payments in the order given, and return what each one saw.
+        """Count payments in the order given, and return what each one saw, or first saw.
 
-        `decided` has the times of their decisions, and is None for payments that are being loaded.
-        A key that has already counted an id is left alone, and gives what that id first saw.
+        `decided` has the times of their decisions. Without `keep`, nothing is locked or stored.
         """
-        place = {key: i for i, key in enumerate(dict.fromkeys(ids))}
-        copies = np.fromiter(map(place.__getitem__, ids), np.intp, len(ids))
-        firsts = np.unique(copies, return_index=True)[1]
-        values = values[firsts]
-        records = np.zeros((len(place), len(inputs.roles.keys)), RECORD)
-        records["name"], records["code"] = name_codes(inputs), key_codes(inputs, values)
-        records["time"], records["previous"] = values[:, inputs.time, None], UNDECIDED
+        records = Records(inputs, ids, values, partial(self._payments, connection))
+        is_unlinked = (records.table["previous"] == UNDECIDED) & ~records.is_reused[:, None]
+        is_changed = is_unlinked | records.is_new
+        held = self._read(connection, records.table["code"] * is_changed, lock=keep)
+        _pay(inputs, values, records, held)
+        if keep:
+            moments = np.take(decided, records.firsts)
+            records.table["previous"][is_unlinked] = _link(held, is_unlinked, moments)
+            self._write(connection, held, records, is_changed)
+        return np.asarray(records.table["seen"][records.copies])
 
-        is_new, frauds, others = np.ones(records.shape, bool), [], dict[str, bytes]()
-        column = {name: k for k, name in enumerate(name_codes(inputs).tolist())}
-        for key, outcome, counted in self._payments(connection, [*place]):
-            frauds += [place[key]] * (outcome == FRAUD)
-            for record in np.frombuffer(counted or b"", RECORD):
-                if (k := column.get(record["name"])) is None:  # Another model's key.
-                    others[key] = others.get(key, b"") + record.tobytes()
-                else:
-                    records[place[key], k], is_new[place[key], k] = record, False
-
-        is_changed = is_new if decided is None else records["previous"] == UNDECIDED
-        codes, slots, totals, latest = self._read(connection, records["code"] * is_changed, keep)
-        # A fraud that was reported before its payment came counts as soon as the payment has.
-        rows = np.sort(np.append(np.arange(len(place)), frauds).astype(np.int64))
-        events = np.where(np.diff(rows, prepend=-1) == 0, REPORT, PAY)
-        seen = np.empty((*records.shape, SEEN), np.float32)
-        columns = (values[:, j].copy() for j in (inputs.time, inputs.amount))
-        advance(totals, np.where(is_new, slots, -1), *columns, rows, events, seen)
-        records["seen"][is_new] = seen[is_new]
-
-        if keep and len(changed := np.flatnonzero(is_changed.any(axis=1))):
-            if decided is not None:
-                records["previous"][is_changed] = _link(
-                    slots, is_changed, np.take(decided, firsts), latest
-                )
-            self._write(connection, codes, totals, latest)
-            kept, packed = np.array([*place], object)[changed].tolist(), blobs(records[changed])
-            if others:
-                packed = [
-                    blob + others.get(key, b"") for key, blob in zip(kept, packed, strict=True)
-                ]
-            seconds = values[changed, inputs.time].astype(np.int64).tolist()
-            self._keep_records(connection, kept, packed, seconds)
-        return np.asarray(records["seen"][copies])
+    def load(
+        self, connection: sa.Connection, inputs: Inputs, ids: Sequence[str], values: Floats
+    ) -> tuple[list[str], int]:
+        """Count past payments. Gives the name that each is counted under, and how many were new."""
+        records = Records(inputs, ids, values, partial(self._payments, connection))
+        held = self._read(connection, records.table["code"] * records.is_new, lock=True)
+        # A purge forgets which old payments were counted, so a key that outlived it takes none.
+        c = loaded_keys.c
+        at, before = connection.execute(
+            sa.select(sa.func.max(c.purged_at), sa.func.max(c.purged_before))
+        ).one()
+        if at:
+            outlived = np.append(np.less(held.created, at), False)[held.slots]
+            is_forgotten = outlived & (records.table["time"] < before // 10**9)
+            held.slots[is_forgotten], records.table["code"][is_forgotten] = -1, 0
+        _pay(inputs, values, records, held)
+        self._write(connection, held, records, records.is_new)
+        return records.names, int((held.slots >= 0).any(axis=1).sum())
 
     def report(self, connection: sa.Connection, changes: Sequence[tuple[bytes, bool]]) -> None:
         """Add or take back a fraud, for each payment's `counted` and whether it is one now."""
-        records = np.frombuffer(b"".join(counted for counted, _ in changes), RECORD)
+        records = unpacked(b"".join(counted for counted, _ in changes))
         sizes = [len(counted) // RECORD.itemsize for counted, _ in changes]
         events = np.repeat([REPORT if fraud else RETRACT for _, fraud in changes], sizes)
-        codes, slots, totals, latest = self._read(connection, records["code"][:, None], True)
+        held = self._read(connection, records["code"][:, None], lock=True)
         rows, unused = np.arange(len(records)), np.empty((len(records), 1, SEEN), np.float32)
-        advance(totals, slots, records["time"].copy(), np.zeros(len(rows)), rows, events, unused)
-        self._write(connection, codes, totals, latest)
+        advance(
+            held.totals,
+            held.slots,
+            records["time"].copy(),
+            np.zeros(len(rows)),
+            rows,
+            events,
+            unused,
+        )
+        self._write_keys(connection, held)
 
-    def _read(
-        self, connection: sa.Connection, wanted: Ints, lock: bool
-    ) -> tuple[list[int], Ints, Floats, list[int]]:
-        """The different codes, the place of each wanted one among them, and their rows."""
+    def _read(self, connection: sa.Connection, wanted: Ints, *, lock: bool) -> _Keys:
         distinct = np.unique(wanted[wanted != 0])
         codes: list[int] = distinct.tolist()
         if lock:
             self._database.lock(connection, keys, codes)
-        found = {row[0]: row for row in self._keys(connection, codes)}
-        rows: list[Any] = [found.get(code, (code, None, None)) for code in codes]
+        found, now = {row[0]: row for row in self._keys(connection, codes)}, time.time_ns()
+        rows: list[Any] = [found.get(code, (code, None, None, None)) for code in codes]
         totals = np.frombuffer(bytearray().join([row[1] or _NEW for row in rows]), "<f8")
         slots = np.where(wanted == 0, -1, distinct.searchsorted(wanted))
-        return codes, slots, totals.reshape(-1, TOTALS), [row[2] or 0 for row in rows]
+        latest, created = [row[2] or 0 for row in rows], [row[3] or now for row in rows]
+        return _Keys(slots, codes, totals.reshape(-1, TOTALS), latest, created)
 
     def _write(
-        self, connection: sa.Connection, codes: list[int], totals: Floats, latest: list[int]
+        self, connection: sa.Connection, held: _Keys, records: Records, is_changed: Flags
     ) -> None:
-        if codes:
-            paid = totals[:, LAST].astype(np.int64).tolist()
-            self._keep_keys(connection, codes, blobs(totals), latest, paid)
+        if len(rows := np.flatnonzero(is_changed.any(axis=1))):
+            self._write_keys(connection, held)
+            self._keep_records(connection, *records.packed(rows))
+
+    def _write_keys(self, connection: sa.Connection, held: _Keys) -> None:
+        if held.codes:
+            paid = held.totals[:, LAST].astype(np.int64).tolist()
+            self._keep_keys(
+                connection, held.codes, blobs(held.totals), held.latest, paid, held.created
+            )
 
 
 def unloaded(connection: sa.Connection, inputs: Inputs) -> list[str]:
@@ -150,20 +141,30 @@ def unloaded(connection: sa.Connection, inputs: Inputs) -> list[str]:
 
 
 def mark_loaded(database: Database, inputs: Inputs) -> None:
-    names = sorted(map(key_name, inputs.roles.keys))
+    names = sorted(set(map(key_name, inputs.roles.keys)))
     with database.writing() as connection:
         database.upsert(loaded_keys, ["name", "time"])(
             connection, names, [time.time_ns()] * len(names)
         )
 
 
-def _link(slots: Ints, is_changed: Any, decided: Ints, latest: list[int]) -> list[int]:
+def _pay(inputs: Inputs, values: Floats, records: Records, held: _Keys) -> None:
+    """Add the payments to the keys that have not counted them, and note what each saw."""
+    # A fraud that was reported before its payment came counts as soon as the payment has.
+    rows = np.array(sorted([*range(len(records.distinct)), *records.frauds]), np.int64)
+    events = np.full(len(rows), PAY)
+    events[1:][rows[1:] == rows[:-1]] = REPORT
+    seen = np.empty((*records.table.shape, SEEN), np.float32)
+    columns = (values[records.firsts, j] for j in (inputs.time, inputs.amount))
+    advance(held.totals, np.where(records.is_new, held.slots, -1), *columns, rows, events, seen)
+    records.table["seen"][records.is_new] = seen[records.is_new]
+
+
+def _link(held: _Keys, is_unlinked: Flags, decided: Ints) -> list[int]:
     """Put each decision at the head of its key's chain, and give the one that was there."""
-    previous = []
-    for slot, moment in zip(
-        slots[is_changed].tolist(), decided[is_changed.nonzero()[0]].tolist(), strict=True
-    ):
-        previous.append(latest[slot] if slot >= 0 else 0)
+    previous, moments = [], decided[is_unlinked.nonzero()[0]].tolist()
+    for slot, moment in zip(held.slots[is_unlinked].tolist(), moments, strict=True):
+        previous.append(held.latest[slot] if slot >= 0 else 0)
         if slot >= 0:
-            latest[slot] = moment
+            held.latest[slot] = moment
     return previous

@@ -8,12 +8,13 @@ import numpy as np
 import sqlalchemy as sa
 
 from fraudscore.errors import FraudscoreError
-from fraudscore.history.keeping import RECORD
-from fraudscore.history.totals import key_code
+from fraudscore.history.records import unpacked
+from fraudscore.history.totals import key_code, key_name
 from fraudscore.inputs.categories import code
+from fraudscore.inputs.names import listing
 from fraudscore.log.database import Database
 from fraudscore.log.reading import Place, Window, shown_at
-from fraudscore.log.schema import decisions, keys, payments
+from fraudscore.log.schema import decisions, keys, loaded_keys, payments
 
 MAX_STEPS = 2000  # A page ends here even if it is not full, and gives a cursor.
 
@@ -42,6 +43,12 @@ def page(
     wanted = int(key_code(dict(zip(parts, (np.array([code(v)]) for v in values), strict=True)))[0])
     places: list[Place] = []
     with database.transaction() as connection:
+        if key_name(parts) not in (
+            known := connection.scalars(sa.select(loaded_keys.c.name)).all()
+        ):
+            raise FraudscoreError(
+                f"{listing([names])} is not a key; the keys are {listing(known) or 'none'}"
+            )
         chain = _chain(connection, wanted, after and after[1])
         for row in islice(chain, MAX_STEPS):
             after = (row.time, row.id)
@@ -61,7 +68,7 @@ def _chain(connection: sa.Connection, wanted: int, after: str | None) -> Iterato
         moment = _previous(connection.execute(_PAYMENT, {"id": after}).first(), wanted)
     else:
         moment = connection.scalar(sa.select(keys.c.latest).where(keys.c.code == wanted))
-    while moment:
+    while moment and moment > 0:
         rows = connection.execute(_DECIDED, {"time": moment}).all()
         # Two servers can decide in the same nanosecond, and `purge` ends a chain early.
         if (row := next((r for r in rows if _previous(r, wanted) is not None), None)) is None:
@@ -71,5 +78,5 @@ def _chain(connection: sa.Connection, wanted: int, after: str | None) -> Iterato
 
 
 def _previous(payment: Any, wanted: int) -> int | None:
-    records = np.frombuffer((payment and payment.counted) or b"", RECORD)
+    records = unpacked(payment and payment.counted)
     return next(iter(records["previous"][records["code"] == wanted].tolist()), None)

@@ -15,12 +15,14 @@ from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.categories import code
 from fraudscore.inputs.description import NUMERIC, TEXTUAL, Inputs
 from fraudscore.inputs.names import ESTIMATED, LEFT_OUT, fold, positions
-from fraudscore.inputs.time_columns import TimeColumn
+from fraudscore.inputs.time_columns import TimeColumn, time_columns
 from fraudscore.inputs.times import DAY
 from fraudscore.tables.chunks import Chunk
 from fraudscore.tables.notation import Notation
 from fraudscore.tables.reader import Table, require
 from fraudscore.tables.sources import Source
+
+_ROUNDED = r"^\d([.,]\d+)?E\+\d\d$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,10 +103,13 @@ class Reader:
         self.inputs, roles = inputs, inputs.roles
         self._numbers = [inputs.names[j] for j in inputs.of_kind(*NUMERIC)]
         self._booleans = [inputs.names[j] for j in inputs.of_kind("boolean")]
-        self._times: dict[str, TimeColumn] = {}
+        self._times: dict[tuple[Source, str], TimeColumn] = {}
         if inputs.time is not None:
             for name in filter(None, (inputs.names[inputs.time], roles.reported)):
-                self._times[name] = TimeColumn.of(name, (t for t in tables if _has(t.schema, name)))
+                having = [table for table in tables if _has(table.schema, name)]
+                self._times |= {
+                    (source, name): c for source, c in time_columns(name, having).items()
+                }
 
     def chunks(self, table: Table) -> Iterator[Chunk]:
         plain = [name for name in self._numbers if name not in self._booleans]
@@ -118,9 +123,18 @@ class Reader:
         if self._numbers:
             values[:, inputs.of_kind(*NUMERIC)] = self._numbers_of(chunk)
         for j in inputs.of_kind(*TEXTUAL):
-            values[:, j] = codes(chunk.texts(inputs.names[j]))
+            values[:, j] = codes(texts := chunk.texts(inputs.names[j]))
+            if (
+                any(inputs.names[j] in key for key in inputs.roles.keys)
+                and (rounded := texts.str.contains(_ROUNDED)).any()
+            ):
+                problem = "a spreadsheet has rounded this key, as in 8.815E+15; save it as text"
+                raise chunk.error(rounded.arg_true()[0], inputs.names[j], problem)
         if inputs.time is not None:
-            values[:, inputs.time] = self._times[inputs.names[inputs.time]].seconds(chunk)
+            name = inputs.names[inputs.time]
+            values[:, inputs.time] = self._times[chunk.source, name].seconds(
+                chunk, least=inputs.columns[inputs.time].least
+            )
         return values
 
     def rows(self, chunk: Chunk) -> Dataset:
@@ -141,7 +155,7 @@ class Reader:
             return data
         known, ids = data.time + roles.label_delay * DAY, np.zeros(len(y), np.int64)
         if roles.reported and _has(schema, roles.reported):
-            reported = self._times[roles.reported].seconds(chunk, blanks=True)
+            reported = self._times[chunk.source, roles.reported].seconds(chunk, blanks=True)
             known = np.where(np.isnan(reported), known, reported)
         if (texts := self.ids(chunk)) is not None:
             ids = texts.hash().to_numpy().view(np.int64) * texts.is_not_null().to_numpy()
@@ -196,7 +210,10 @@ def of_frame(inputs: Inputs, rows: Any) -> Dataset:
     roles = inputs.roles
     wanted = set(map(fold, [*inputs.names, roles.id, "id", roles.label, roles.reported or ""]))
     positions(inputs.names, list(map(str, rows.columns)))
-    frame = pl.DataFrame(rows[[name for name in rows.columns if fold(str(name)) in wanted]])
+    rows = rows[[name for name in rows.columns if fold(str(name)) in wanted]]
+    if not isinstance(rows, pl.DataFrame):  # A pandas column of objects may mix numbers and text.
+        rows = rows.astype(dict.fromkeys(rows.columns[rows.dtypes == "object"], "string"))
+    frame = pl.DataFrame(rows)
     table = _Frame(frame)
     return Reader(inputs, [table]).rows(next(table.chunks()))
 

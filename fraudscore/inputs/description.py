@@ -25,12 +25,13 @@ NUMERIC, TEXTUAL = ("number", "boolean"), ("category", "key")
 _WIDER = {"number": ("boolean", *TEXTUAL), "category": TEXTUAL, "key": TEXTUAL}
 
 
-class Input(msgspec.Struct, frozen=True):
+class Input(msgspec.Struct, frozen=True, omit_defaults=True):
     """One column of a table, or one key of a request."""
 
     name: str
     kind: Kind
     fill: float | None = None  # What stands in for a blank number. Without it, one is refused.
+    least: float = 0  # For a time: under this, a number is not seconds since 1970.
 
     @property
     def accepts_blanks(self) -> bool:
@@ -160,6 +161,8 @@ class Inputs(msgspec.Struct, frozen=True, dict=True):
         for old, new in pairs:
             if new.kind not in (old.kind, *_WIDER.get(old.kind, ())):
                 return f"reads {listing([new.name])} as a {new.kind}, and not as a {old.kind}"
+        if any(new.least > old.least for old, new in pairs):
+            return "reads calendar times, and the live model seconds from some other start"
         if strict := [new.name for old, new in pairs if old.accepts_blanks > new.accepts_blanks]:
             return (
                 f"refuses blanks that the live model fills ({listing(strict)}); "

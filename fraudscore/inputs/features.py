@@ -30,11 +30,13 @@ class Encoder:
         self.clock = len(names)
         names += CLOCK if inputs.time is not None else ()
         self._history = len(names)
+        self.unwatched: set[str] = set(CLOCK)  # The features in which a change is no drift.
         if inputs.roles.keys:
             from fraudscore.history import features  # It needs numba, which a Gaussian does not.
 
             self._describe = features.describe
             names += [name for key in inputs.roles.keys for name in features.names(key)]
+            self.unwatched.update(*map(features.unsteady, inputs.roles.keys))
         self.names = tuple(names)
         self._firsts = [j for j in range(len(names)) if j - 1 not in self.ratio_places]
         self.reasons = tuple(names[j] for j in self._firsts)

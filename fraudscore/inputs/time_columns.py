@@ -1,17 +1,18 @@
 """Reading a table's column of times, in whichever spelling it was saved."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import polars as pl
 
 from fraudscore.arrays import Floats
+from fraudscore.errors import FraudscoreError
 from fraudscore.inputs import times
 from fraudscore.inputs.names import listing
 from fraudscore.tables.chunks import Chunk
 from fraudscore.tables.reader import Table
+from fraudscore.tables.sources import Source
 
 _PLAIN_ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?$"
 # As spreadsheets write times: 31/01/2027 14:05, 1/31/27 2:05:00 PM, 31.01.2027, 2027/1/31 9:05.
@@ -33,34 +34,7 @@ class TimeColumn:
     name: str
     day_first: bool | None = None  # None where the column has no such dates.
 
-    @classmethod
-    def of(cls, name: str, tables: Iterable[Table]) -> Self:
-        """Look at as many chunks as it takes to see which way round the dates are."""
-        doubt = None
-        for table in tables:
-            for chunk in table.chunks():
-                cells = chunk.columns([name]).to_series().cast(pl.String).str.strip_chars()
-                if cells.null_count() == len(cells):
-                    continue
-                _refuse_day_numbers(chunk, name, cells.cast(pl.Float64, strict=False))
-                if not cells.str.contains(r"^\d\d?[-/.]\d\d?[-/.]").any():
-                    break  # This table spells its times another way.
-                parts = cells.str.extract_groups(_LOCAL).struct.unnest()
-                a, b = (parts[part].cast(pl.Int32).fill_null(100) for part in "ab")
-                if (day_first := ((a < 100) & (a > 12)).any()) or ((a < 100) & (b > 12)).any():
-                    return cls(name, day_first)
-                if doubt is None and (differ := (a < 100) & (a != b)).any():
-                    row = differ.arg_true()[0]
-                    problem = (
-                        f"{listing([cells[row]])} may have the day or the month first, and no date "
-                        "in the column shows which; save the column in ISO 8601, as in 2027-04-03"
-                    )
-                    doubt = chunk.error(row, name, problem)
-        if doubt:
-            raise doubt
-        return cls(name)
-
-    def seconds(self, chunk: Chunk, *, blanks: bool = False) -> Floats:
+    def seconds(self, chunk: Chunk, *, blanks: bool = False, least: float = 0) -> Floats:
         """(n,) with NaN for a blank, where `blanks` allows one."""
         cells = chunk.columns([self.name]).to_series()
         if cells.dtype in (pl.Datetime, pl.Date):
@@ -70,7 +44,7 @@ class TimeColumn:
             seconds = times.from_number(cells.to_numpy())
         else:
             seconds = self._from_text(cells := chunk.texts(self.name))
-        if (bad := ~times.is_time(seconds) & ~(cells.is_null().to_numpy() & blanks)).any():
+        if (bad := ~times.is_time(seconds, least) & ~(cells.is_null().to_numpy() & blanks)).any():
             cell = cells[row := int(bad.argmax())]
             found = "an empty cell" if cell is None else listing([str(cell)])
             raise chunk.error(row, self.name, f"expected {times.EXPECTED}; found {found}")
@@ -102,6 +76,46 @@ class TimeColumn:
         midnight = date.str.to_date("%Y-%m-%d", strict=False).dt.epoch("s")
         seconds = pl.when(clock < times.DAY, minute.fill_null(0) < 60).then(midnight + clock)
         return parts.select(seconds).to_series().to_numpy()
+
+
+def time_columns(name: str, tables: Sequence[Table]) -> dict[Source, TimeColumn]:
+    """Each table's column. One in doubt follows the other parts of its folder, if they agree."""
+    found = {table.source: _is_day_first(name, table) for table in tables}
+    shown = {
+        answer for source, answer in found.items() if source.is_part and isinstance(answer, bool)
+    }
+    columns = {}
+    for source, answer in found.items():
+        if isinstance(answer, FraudscoreError):
+            if not source.is_part or len(shown) != 1:
+                raise answer
+            (answer,) = shown
+        columns[source] = TimeColumn(name, answer)
+    return columns
+
+
+def _is_day_first(name: str, table: Table) -> bool | FraudscoreError | None:
+    """It reads as many chunks as it takes. Where no date shows the answer, it gives the error."""
+    doubt = None
+    for chunk in table.chunks():
+        cells = chunk.columns([name]).to_series().cast(pl.String).str.strip_chars()
+        if cells.null_count() == len(cells):
+            continue
+        _refuse_day_numbers(chunk, name, cells.cast(pl.Float64, strict=False))
+        if not cells.str.contains(r"^\d\d?[-/.]\d\d?[-/.]").any():
+            break  # This table spells its times another way.
+        parts = cells.str.extract_groups(_LOCAL).struct.unnest()
+        a, b = (parts[part].cast(pl.Int32).fill_null(100) for part in "ab")
+        if (day_first := ((a < 100) & (a > 12)).any()) or ((a < 100) & (b > 12)).any():
+            return day_first
+        if doubt is None and (differ := (a < 100) & (a != b)).any():
+            row = differ.arg_true()[0]
+            problem = (
+                f"{listing([cells[row]])} may have the day or the month first, and no date in the "
+                "column shows which; save the column in ISO 8601, as in 2027-04-03"
+            )
+            doubt = chunk.error(row, name, problem)
+    return doubt
 
 
 def _refuse_day_numbers(chunk: Chunk, name: str, numbers: pl.Series) -> None:

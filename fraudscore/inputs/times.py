@@ -1,20 +1,22 @@
 """The time of a payment, in seconds since 1970. One with no offset is in UTC."""
 
 import math
+import re
 from datetime import UTC, datetime
 from typing import Any
 
 DAY = 86_400.0
 LATEST = 7_258_118_400.0  # The year 2200. A later time is some other kind of number.
-MILLISECONDS = 1e11  # From here on a number cannot be seconds, and is JavaScript's milliseconds.
+CALENDAR = 3e8  # In 1979. Times that all come after it are real ones, not seconds from some start.
 MAX_AHEAD = DAY  # A later payment would fade the totals of its keys before their time.
 AHEAD = "is more than a day in the future"
+_SPACED_ZONE = re.compile(r" (UTC$|(?=[-+]\d\d))")
 EXPECTED = "a time in ISO 8601, such as 2027-01-31T12:00:00Z, or seconds since 1970"
 
 
 def from_number(number: Any) -> Any:
-    """For one number or an array of them."""
-    return number / (1 + 999 * (number >= MILLISECONDS))
+    """For one number or an array. Too large for seconds, it is milli-, micro- or nanoseconds."""
+    return number / 1000.0 ** (1 * (number >= 1e11) + (number >= 1e14) + (number >= 1e17))
 
 
 def from_datetime(moment: datetime) -> float:
@@ -27,13 +29,13 @@ def from_text(text: str) -> float:
         return float(from_number(float(text)))
     except ValueError:
         try:
-            return from_datetime(datetime.fromisoformat(text.strip().removesuffix(" UTC")))
+            return from_datetime(datetime.fromisoformat(_SPACED_ZONE.sub("", text.strip())))
         except (ValueError, OverflowError):
             return math.nan
 
 
-def is_time(seconds: Any) -> Any:
-    return (seconds >= 0) & (seconds < LATEST)
+def is_time(seconds: Any, least: float = 0) -> Any:
+    return (seconds >= least) & (seconds < LATEST)
 
 
 def as_text(seconds: float) -> str:

@@ -6,7 +6,6 @@ import numpy as np
 import sqlalchemy as sa
 
 from fraudscore import drift
-from fraudscore.inputs.features import CLOCK
 from fraudscore.log.database import Database
 from fraudscore.log.reading import Window, newest
 from fraudscore.log.rows import arrays_of
@@ -59,9 +58,10 @@ def measure_drift(database: Database, window: Window) -> dict[str, Any]:
         for c, index in zip(inputs.columns, blanks.tolist(), strict=True)
         if c.accepts_blanks
     ]
+    unwatched = model.encoder.unwatched if model and model.encoder else set()
     worst: dict[str, tuple[float, float]] = {}
     for name, index, level in found:
-        if name not in CLOCK and (name not in worst or index / level > np.divide(*worst[name])):
+        if name not in unwatched and (name not in worst or index / level > np.divide(*worst[name])):
             worst[name] = index, level
     drifted = sorted(
         (n for n, (index, level) in worst.items() if index >= level),

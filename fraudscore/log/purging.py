@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fraudscore.log.database import Database
-from fraudscore.log.schema import decisions, is_latest, keys, payments
+from fraudscore.log.schema import decisions, is_latest, keys, loaded_keys, payments
 from fraudscore.log.writing import BATCH
 
 
@@ -22,6 +22,13 @@ def purge(database: Database, before: int) -> int:
         sa.func.coalesce(payments.c.reported, 0) >= before
     )
     deleted = 0
+    with database.writing() as connection:  # First, so that no load counts a forgotten id again.
+        earlier = connection.scalar(sa.select(sa.func.max(loaded_keys.c.purged_before))) or 0
+        connection.execute(
+            loaded_keys.update().values(
+                purged_at=time.time_ns(), purged_before=max(earlier, before)
+            )
+        )
     for ids in _old_ids(database, before):
         started = time.monotonic()
         with database.writing() as connection:
@@ -40,6 +47,12 @@ def purge(database: Database, before: int) -> int:
 
 def forget_keys(database: Database, before: int) -> int:
     """Delete the history of the keys that have made no payment since then, and count them."""
+    # No payment may go on saying that it was counted by a key that is gone.
+    for ids in _batches(database, payments.c.id, payments.c.counted_at < before // 10**9):
+        with database.writing() as connection:
+            database.lock(connection, payments, ids)
+            old = payments.c.id.in_(ids)
+            connection.execute(payments.update().where(old).values(counted=None, counted_at=None))
     is_idle, forgotten = sa.func.coalesce(keys.c.paid, 0) < before // 10**9, 0
     for codes in _batches(database, keys.c.code, is_idle):
         with database.writing() as connection:

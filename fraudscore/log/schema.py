@@ -87,6 +87,7 @@ keys = sa.Table(
     sa.Column("totals", sa.LargeBinary),
     sa.Column("latest", sa.BigInteger),  # The time of its latest decision.
     sa.Column("paid", sa.BigInteger),  # The time of its latest payment, in seconds.
+    sa.Column("created", sa.BigInteger),
 )
 
 # The kinds of key that `fraudscore history load` has filled, and when it last finished.
@@ -95,6 +96,8 @@ loaded_keys = sa.Table(
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("time", sa.BigInteger, nullable=False),
+    sa.Column("purged_at", sa.BigInteger),  # When `purge` last ran, and its latest limit.
+    sa.Column("purged_before", sa.BigInteger),
 )
 
 # Joins a payment to the decision that counts: its latest block, or else its latest decision.

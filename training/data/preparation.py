@@ -7,6 +7,7 @@ import numpy as np
 
 from fraudscore.arrays import Ints
 from fraudscore.errors import FraudscoreError
+from fraudscore.inputs import times
 from fraudscore.inputs.dataset import Dataset
 from fraudscore.inputs.description import NUMERIC
 from fraudscore.inputs.names import listing
@@ -24,9 +25,14 @@ def in_time_order(data: Dataset) -> Dataset:
 
 
 def filled(data: Dataset) -> Dataset:
-    """Each number that may be blank gets its column's median, now and in scoring."""
+    """Each number that may be blank gets its column's median, now and in scoring.
+
+    A time also learns whether it is on the calendar.
+    """
     columns = list(data.inputs.columns)
     for j, column in enumerate(columns):
+        if column.kind == "time" and data.time.min() >= times.CALENDAR:
+            columns[j] = msgspec.structs.replace(column, least=times.CALENDAR)
         if column.fill is not None:
             if np.isnan(data.values[:, j]).all():
                 raise FraudscoreError(

@@ -22,7 +22,7 @@ from fraudscore.inputs.names import SETTLED_DAYS
     default=SETTLED_DAYS,
     help=f"After this long, no chargeback means legitimate ({SETTLED_DAYS:g}).",
 )
-@click.option("--since", type=TIME, help="In ISO 8601, and UTC unless it has an offset.")
+@click.option("--since", type=TIME, help="Of the decision, in ISO 8601 (UTC).")
 @click.option("--until", type=TIME, help="The same. This moment itself is not included.")
 @click.option(
     "--label", help="The name of the label's column (Class; for raw payments, their own)."

@@ -34,3 +34,7 @@ def load(model: str, data: list[Path], database: str, models: str | None) -> Non
         tally = loading.load(log, inputs, tables)
     keys = ", ".join("+".join(key) for key in inputs.roles.keys)
     print(f"Loaded {tally['payments']:,} payments, {tally['frauds']:,} of them fraud, for {keys}.")
+    if known := tally["payments"] - tally["new"]:
+        print(f"{known:,} of them were counted already, or have no key, and changed nothing.")
+    if tally["logged"]:
+        print(f"Also counted {tally['logged']:,} payments from the decision log.")

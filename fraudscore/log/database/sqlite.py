@@ -53,7 +53,9 @@ class File:
 
     def finder(self, query: sa.Select[Any], column: sa.Column[Any]) -> Callable[..., Any]:
         """The list goes as one JSON array, so that the statement is prepared only once."""
-        wanted = sa.select(sa.column("value")).select_from(sa.func.json_each(sa.bindparam("list")))
+        wanted: Any = sa.select(sa.column("value")).select_from(
+            sa.func.json_each(sa.bindparam("list"))
+        )
         text = query.where(column.in_(wanted)).compile(self.engine).string
         return lambda connection, keys: (
             _driver(connection).execute(text, [msgspec.json.encode(keys).decode()]).fetchall()

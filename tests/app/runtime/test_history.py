@@ -94,7 +94,7 @@ def test_a_replay_over_http_gives_the_scores_of_the_file(start, database):
     assert told >= 5
     assert same(scores, history_model().log2_ratio(ROWS)[-len(NEW) :])
     drift = server.get("/monitor", headers=ADMIN).json()["drift"]
-    assert {"category", COUNT} <= set(drift["features"])
+    assert {"category", "payments by this card in the last day"} <= set(drift["features"])
     assert not any("hour of the day" in name for name in drift["features"])
 
 
@@ -148,6 +148,7 @@ def test_bad_payments_are_refused_and_odd_ones_are_scored(start):
     for change, cause in (
         ({"time": time.time() + 90_000}, "in the future"),
         ({"time": "03/04/2026"}, "ISO 8601"),
+        ({"time": 20260401}, "ISO 8601"),
         ({"time": None}, "ISO 8601"),
         ({"card": ["c1"]}, "text or a number"),
     ):
@@ -250,6 +251,47 @@ def test_purge_forgets_idle_keys_and_what_was_loaded_for_them(start, database, r
     assert "idle keys" in run("purge", "--older-than", 30, "--database", database).out
     assert len(stored(database)) == 2
     assert report(server, {PAST["payment"][0]: True})["unknown"] == [PAST["payment"][0]]
+
+
+def test_loading_again_after_a_purge_changes_no_total(start, database, run):
+    start(database).stop()
+    before, age = stored(database), time.time() / 86_400 - PAST["time"].dt.epoch("s").max() / 86_400
+    for days in (age + 20, age + 20, 0):  # Some ids are forgotten, and at last all the keys too.
+        run("purge", "--older-than", days, "--database", database)
+        run("history", "load", "models", "past.csv", "--database", database)
+        after = stored(database)
+        assert np.array([after[code] for code in before]) == pytest.approx(
+            np.array([*before.values()])
+        )
+
+
+def test_an_id_that_is_used_again_with_other_keys_is_another_payment(start, database, run):
+    server = start(database)
+    for card in ("one", "two", "two"):
+        server.post("/score", json=PAYMENT | {"id": PAST["payment"][0], "card": card})
+    assert [look(server, card=card)[COUNT] for card in ("one", "two")] == [1, 1]
+    NEW[:200].with_columns(
+        payment=pl.row_index() % 10, card=pl.format("d{}", pl.row_index())
+    ).write_csv("daily.csv")
+    assert (
+        "already" not in run("history", "load", "models", "daily.csv", "--database", database).out
+    )
+    assert (
+        "200 of them were"
+        in run("history", "load", "models", "daily.csv", "--database", database).out
+    )
+
+
+def test_a_new_key_is_filled_with_the_payments_that_were_served_without_it(start, run):
+    server = start(url := "sqlite:///log.db")
+    server.post("/score/batch", json=[PAYMENT] * 3)
+    PAST.write_csv("old.csv")
+    run("train", "old.csv", *OPTIONS, "--history", "card+merchant", "--knn", "off", "--out", "pair")
+    assert "Also counted 3 " in run("history", "load", "pair", "old.csv", "--database", url).out
+    server.post(
+        "/models?promote=true", content=Path("pair").read_bytes(), headers=ADMIN
+    ).raise_for_status()
+    assert look(server)["payments by this card and merchant in the last month"] == 3
 
 
 def test_a_boolean_input_takes_true_and_false_in_every_format(serve, run):

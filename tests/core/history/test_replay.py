@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from fraudscore import FraudscoreError
 from fraudscore.history import replay, totals
 from fraudscore.inputs import dataset
 from fraudscore.inputs.description import Inputs, Roles
@@ -65,6 +66,13 @@ def test_a_blank_key_has_no_history_and_shares_none():
     found = seen(FEW.with_columns(card=pl.when(~blank).then("card")))
     assert np.isnan(found[blank, 0]).all()
     assert np.array_equal(found[~blank], seen(FEW)[~blank])
+
+
+def test_keys_may_mix_numbers_and_text_but_not_be_rounded():
+    mixed = FEW.to_pandas().astype({"card": object}).replace({"card": {"c1": 1}})
+    assert np.array_equal(seen(mixed), seen(FEW))
+    with pytest.raises(FraudscoreError, match="rounded"):
+        seen(FEW.with_columns(card=pl.lit("8.81500E+15")))
 
 
 def test_a_pair_is_a_key_of_its_own():

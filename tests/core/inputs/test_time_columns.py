@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from fraudscore import FraudscoreError
 from fraudscore.inputs import categories, dataset, times
 from fraudscore.inputs.description import Input, Inputs
+from fraudscore.tables.reader import open_tables
 
 INPUTS = Inputs((Input("t", "time"),))
 MOMENTS = [datetime(2026, 3, 4, 0, 5, tzinfo=UTC), datetime(2026, 3, 25, 14, 30, tzinfo=UTC)]
@@ -32,6 +33,8 @@ def read(cells):
         ["Mar 4, 2026, 12:05 AM", "March 25 2026 14:30"],
         ["1772582700", "1774449000.0"],
         [1772582700, 1774449000000],
+        [1772582700 * 10**6, 1774449000 * 10**9],
+        ["2026-03-04 00:05:00.000 +0000", "2026-03-25 09:30:00 -05:00"],
         pl.Series(MOMENTS).dt.convert_time_zone("Asia/Kolkata"),
         pl.Series(MOMENTS).dt.replace_time_zone(None).dt.cast_time_unit("ns"),
     ],
@@ -70,3 +73,13 @@ def test_a_time_that_cannot_be_read_for_sure_names_the_cause(cells, cause):
 
 def test_the_example_of_canonical_text_runs():
     assert doctest.testmod(categories) == (0, 1)
+
+
+def test_a_file_in_doubt_follows_only_the_other_parts_of_its_folder(tmp_path):
+    (tmp_path / "1.csv").write_text("t\n25/03/2026 14:30\n")
+    (tmp_path / "2.csv").write_text("t\n04/03/2026 00:05\n")
+    tables = open_tables([tmp_path])
+    times = dataset.read(tables, dataset.Reader(INPUTS, tables)).time
+    assert times.tolist() == [moment.timestamp() for moment in MOMENTS[::-1]]
+    with pytest.raises(FraudscoreError, match=r"2\.csv.*day or the month first"):
+        dataset.Reader(INPUTS, open_tables([tmp_path / "1.csv", tmp_path / "2.csv"]))

@@ -31,11 +31,14 @@ def upgrade() -> None:
         sa.Column("totals", sa.LargeBinary),
         sa.Column("latest", sa.BigInteger),
         sa.Column("paid", sa.BigInteger),
+        sa.Column("created", sa.BigInteger),
     )
     op.create_table(
         "fraudscore_loaded_keys",
         sa.Column("name", sa.Text, primary_key=True),
         sa.Column("time", sa.BigInteger, nullable=False),
+        sa.Column("purged_at", sa.BigInteger),
+        sa.Column("purged_before", sa.BigInteger),
     )
     _partial_index("decisions", "flagged", "decision <> 'allow'", "time", "id", "amount")
     # These come last, because each locks its whole table until the migration commits.
