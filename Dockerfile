@@ -1,9 +1,10 @@
-# BASE needs Python 3.11 or later, with venv.
+# BASE needs Python 3.11 or later, with venv, and for `train` also apt.
 ARG BASE=python:3.13-slim
+# `train` in place of `serve` adds what training and the other commands on tables need.
+ARG REQUIREMENTS=serve
 
 FROM ${BASE} AS build
-# `train` in place of `serve` adds what the commands that read and write tables need.
-ARG REQUIREMENTS=serve
+ARG REQUIREMENTS
 RUN python -m venv /opt/fraudscore
 COPY requirements/${REQUIREMENTS}.txt /tmp/requirements.txt
 RUN /opt/fraudscore/bin/pip install --no-cache-dir --requirement /tmp/requirements.txt
@@ -11,6 +12,12 @@ COPY . /source
 RUN /opt/fraudscore/bin/pip install --no-cache-dir --no-deps /source
 
 FROM ${BASE}
+ARG REQUIREMENTS
+# LightGBM, which fits the default ensemble, needs the OpenMP runtime.
+RUN if [ "$REQUIREMENTS" = train ]; then \
+        apt-get update && apt-get install --yes --no-install-recommends libgomp1 \
+        && rm -rf /var/lib/apt/lists/*; \
+    fi
 COPY --from=build /opt/fraudscore /opt/fraudscore
 RUN install --directory --owner 10001 --group 10001 /data
 ENV PATH=/opt/fraudscore/bin:$PATH \

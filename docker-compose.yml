@@ -34,7 +34,7 @@ services:
     entrypoint: [sh, -c, "chgrp 10001 /models && chmod g+rwx /models"]
     volumes: ["./models:/models"]
 
-  # For the log in the volume: docker compose run --rm -T tools export > traffic.csv
+  # To train, and for the log in the volume: docker compose run --rm -T tools export > traffic.csv
   tools:
     <<: *confined
     build:
@@ -43,8 +43,12 @@ services:
     profiles: [tools]
     network_mode: none
     environment:
+      FRAUDSCORE_MODELS: /models
       FRAUDSCORE_DATABASE: sqlite:////data/decisions.db
-    volumes: ["log:/data"]
+    volumes: ["./models:/models", "log:/data"]
+    depends_on:
+      store-access:
+        condition: service_completed_successfully
 
 volumes:
   log:

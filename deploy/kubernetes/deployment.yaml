@@ -22,7 +22,6 @@ spec:
         runAsNonRoot: true
         runAsUser: 10001
         runAsGroup: 10001
-        fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -35,9 +34,14 @@ spec:
           image: fraudscore:0.1.0
           ports:
             - {name: http, containerPort: 8000}
+          envFrom:
+            # The AWS_* variables by which the bucket is reached.
+            - secretRef: {name: fraudscore-bucket}
           env:
-            - {name: FRAUDSCORE_MODELS, value: /models}
-            # A pod does not start without these two.
+            # A pod does not start without these three.
+            - name: FRAUDSCORE_MODELS
+              valueFrom:
+                secretKeyRef: {name: fraudscore, key: models-url}
             - name: FRAUDSCORE_API_KEY
               valueFrom:
                 secretKeyRef: {name: fraudscore, key: api-key}
@@ -72,10 +76,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: store, mountPath: /models}
             - {name: tmp, mountPath: /tmp}
       volumes:
-        - name: store
-          persistentVolumeClaim: {claimName: fraudscore-store}
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 64Mi}
