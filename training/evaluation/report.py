@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from html import escape
 from operator import attrgetter
 from pathlib import Path
@@ -17,16 +18,23 @@ from fraudscore.model import Model
 from fraudscore.text import Block
 from training.evaluation.ranking import Ranking
 
+_NAMED = 8  # Files of data.
 _COLOURS = ("#1f5fa8", "#c2571a")
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; max-width: 62rem; margin: 2rem auto;
-       padding: 0 1rem }
-p { white-space: pre-wrap } footer { color: #5b6575 }
-table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }
-th, td { padding: .25rem .8rem; text-align: right; border-bottom: 1px solid #dde2ea }
-th:first-child, td:first-child { text-align: left }
-.plots { display: grid; grid-template-columns: repeat(auto-fit, minmax(22rem, 1fr)); gap: 1rem }
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: white; max-width: 62rem;
+       margin: 1.5rem auto; padding: 0 1rem; overflow-wrap: break-word }
+h1 { margin: 0; font-size: 1.1rem } header, footer { color: #5b6575 }
+p { white-space: pre-wrap } header p { margin: .2rem 0 }
+.verdict > p:first-child { font-size: 1.25rem; font-weight: 600 }
+.table { margin: 1rem 0; overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .25rem 0 .25rem min(2vw, 1.6rem); text-align: right;
+         border-bottom: 1px solid #dde2ea }
+th:first-child, td:first-child { padding-left: 0; text-align: left }
+.plots { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(22rem, 100%), 1fr));
+         gap: 1rem }
 svg { width: 100%; height: auto }
+@media (max-width: 30rem) { table { font-size: .8rem } }
 """
 
 Ranked = Sequence[tuple[Model, Ranking]]
@@ -35,12 +43,14 @@ Ranked = Sequence[tuple[Model, Ranking]]
 def write_page(
     path: Path,
     title: str,
-    blocks: Sequence[Block],
+    data: Sequence[Path],
+    blocks: tuple[Sequence[Block], Sequence[Block]],
     models: Sequence[Model],
     scores: Sequence[Floats],
     y: Flags,
     fraud_rate: float | None,
 ) -> None:
+    """`blocks` are those above the plots, of which the first is the verdict, and those below."""
     ranked = [(m, Ranking.of(s, y, fraud_rate)) for m, s in zip(models, scores, strict=True)]
     plots = []
     for draw in (_precision_recall, _roc, _distribution, _calibration):
@@ -56,14 +66,19 @@ def write_page(
             )
             plots.append("<svg" + svg.getvalue().partition("<svg")[2])
     credits = " ".join({model.metadata.credit or "" for model in models})
+    above, below = ("".join(map(_html, part)) for part in blocks)
+    names = ", ".join(path.resolve().name for path in data[:_NAMED])
+    names += f" and {len(data) - _NAMED} more" * (len(data) > _NAMED)
+    source = f"On {names}. Made {datetime.now(UTC):%Y-%m-%d %H:%M} UTC."
     page = (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>'
         f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>'
-        f"<h1>{escape(title)}</h1>{_html(blocks[0])}<div class=plots>{''.join(plots)}</div>"
-        f"{''.join(map(_html, blocks[1:]))}<footer>{escape(credits)}</footer></html>\n"
+        f"<header><h1>{escape(title)}</h1>{_html(source)}</header>"
+        f"<div class=verdict>{above}</div><div class=plots>{''.join(plots)}</div>"
+        f"{below}<footer>{escape(credits)}</footer></html>\n"
     )
     with replacing(path) as file:
-        file.write(page.encode())
+        file.write(page.encode(errors="replace"))  # A file's name need not be UTF-8.
 
 
 def _html(block: Block) -> str:
@@ -74,7 +89,7 @@ def _html(block: Block) -> str:
         "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
         for tag, row in zip(tags, block, strict=True)
     )
-    return f"<table>{''.join(rows)}</table>"
+    return f"<div class=table><table>{''.join(rows)}</table></div>"
 
 
 def _curve(axes: Axes, ranked: Ranked, across: str, up: str, step: str) -> None:

@@ -43,7 +43,7 @@ def evaluate(
     from fraudscore.store.locations import open_model
     from fraudscore.tables.reader import open_tables
     from training.evaluation import comparison, rows
-    from training.evaluation.summary import evaluation_summary
+    from training.evaluation.summary import details, headline
 
     names = [model, against] if against else [model]
     loaded, tables = [open_model(name, models) for name in names], open_tables(data)
@@ -59,10 +59,10 @@ def evaluate(
     result = comparison.evaluate(
         loaded, scores, read, fraud_rate, given or loaded[0].metadata.method.costs
     )
-    summary = evaluation_summary(result)
-    print(text.as_json(result) if as_json else text.plain(summary))
+    above, below = headline(result), details(result)
+    print(text.as_json(result) if as_json else text.plain([*above, *below]))
     if report:
         from training.evaluation.report import write_page
 
         title = " against ".join(each.version for each in loaded)
-        write_page(report, title, summary, loaded, scores, read[0].y, fraud_rate)
+        write_page(report, title, data, (above, below), loaded, scores, read[0].y, fraud_rate)

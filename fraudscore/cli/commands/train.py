@@ -102,9 +102,11 @@ def train(
     print(text.plain(summary))
     if report:
         from training.evaluation.report import write_page
+        from training.evaluation.summary import blocking
 
         title, scores = f"{version}, in validation", [trained.out_of_fold]
-        write_page(report, title, summary, [model], scores, trained.y, chosen.fraud_rate)
+        blocks = [blocking(version, model.metadata.validation.out_of_fold), *summary], ()
+        write_page(report, title, data, blocks, [model], scores, trained.y, chosen.fraud_rate)
     if store is None:
         print(f"\nWrote {version} to {out}.")
         print(text.history_hint(model, str(out)), end="")

@@ -96,3 +96,17 @@ def test_the_report_is_one_page_with_four_plots(run, tmp_path, command):
     assert page.count("<svg") == 4
     assert "average precision" in page
     assert not re.search(r'(src|href)="[^#]|<script', page)
+    lead = page.partition("<svg")[0]
+    assert re.search(r"On sample.csv. Made 20\d\d-\d\d-\d\d", lead)
+    assert re.search(r"verdict><p>(\S+ blocks \d+ of \d+ frauds|These rows cannot say)", lead)
+
+
+@pytest.mark.slow
+def test_the_report_leads_with_the_verdict_its_cautions_and_both_models_money(run, tmp_path):
+    command = ("evaluate", GAUSSIAN, SAMPLE, "--against", ENSEMBLE, "--report", "page.html")
+    result = json.loads(run(*command, "--json").out)
+    page = (tmp_path / "page.html").read_text()
+    caught = [each["thresholds"]["block"]["amount_caught"] for each in (result, result["against"])]
+    money = "<td>amount of fraud caught</td>" + "".join(f"<td>{n:,.2f}</td>" for n in caught)
+    places = [page.index(part) for part in ("cannot say", *result["cautions"], money, "<svg")]
+    assert (len(places), places) == (5, sorted(places))
