@@ -14,7 +14,7 @@ from app.errors import InvalidError
 from app.http.budget import Claims
 from app.http.endpoint import Endpoint
 from app.http.errors import CRASH, Reply, error_reply
-from app.routes import console, decisions, health, models, openapi, preview, score, v2
+from app.routes import console, decisions, health, models, openapi, pages, preview, score, v2
 from app.runtime.batcher import Batcher
 from app.service import Service
 from app.settings import Settings
@@ -31,6 +31,7 @@ class Application(FastAPI):
             summary="Scores transactions by their log2 likelihood ratio of fraud.",
             version=__version__,
             lifespan=lambda _: service.running(),
+            docs_url=None,  # FastAPI's own page loads its files from another host.
             redoc_url=None,
             redirect_slashes=False,
         )
@@ -46,7 +47,7 @@ class Application(FastAPI):
             **{f"{path}/infer": infer for path in v2.MODEL_PATHS},
         }.items():
             self.router.routes.append(Route(path, endpoint, methods=["POST"]))
-        for module in (health, v2, models, preview, decisions, console):
+        for module in (health, v2, models, preview, decisions, console, pages):
             self.include_router(module.router)
         for kind in (HTTPException, RequestValidationError, FraudscoreError, OSError):
             self.add_exception_handler(kind, _answer_error)

@@ -1,61 +1,105 @@
-"""The console's files, and the two routes that exist for it alone."""
+"""The routes that exist for the console alone. They may change with it in any release."""
 
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+import msgspec
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import FileResponse
 from starlette.exceptions import HTTPException
 
 from app.codecs.answers import each
+from app.codecs.json_text import decode
 from app.codecs.payments import stack
 from app.codecs.query import Query
-from app.errors import InvalidError
+from app.errors import InvalidError, NotFoundError
 from app.http import access
+from app.routes.decisions import link_next, place_of, show_decision
 from app.routes.dependencies import Body, TheService, as_json, needs
-from fraudscore.errors import RowError
+from app.routes.openapi import usual_payment
+from fraudscore.errors import DatabaseError, RefusedError, RowError
+from fraudscore.inputs.names import is_id
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter(prefix="/console", include_in_schema=False)
 
-_FILES = {path.name: path for path in Path(__file__).parents[1].joinpath("static").iterdir()}
-_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-        "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-cache",
-}
+PAGE = 50
+
+# A browser would take an id such as ".." out of a path, so here it comes in the query.
+router.get("/payment", dependencies=needs(access.REVIEW))(show_decision)
 
 
-@router.get("/")
-async def page() -> Response:
-    return FileResponse(_FILES["index.html"], headers=_HEADERS)
+class Label(msgspec.Struct):
+    """An analyst's label, or None to undo one, with the verdict that the page was showing."""
+
+    id: str
+    fraud: bool | None
+    seen: tuple[bool | None, bool]
 
 
-@router.get("/static/{name}")
-async def asset(name: str) -> Response:
-    if name not in _FILES:
-        raise HTTPException(404)
-    return FileResponse(_FILES[name], headers=_HEADERS)
-
-
-@router.get("/console/session", dependencies=needs(access.REVIEW))
+@router.get("/session", dependencies=needs(access.REVIEW))
 async def session(service: TheService, request: Request) -> dict[str, Any]:
     """What the page may show to the holder of this token."""
-    is_admin = "admin_token" in service.access.held(request.scope)
+    live = service.watcher.live
     return {
-        "store": is_admin and service.watcher.store is not None,
+        "admin": "admin_token" in service.access.held(request.scope),
+        "store": service.watcher.store is not None,
         "log": service.log is not None,
+        "keys": live.model.inputs.roles.keys if live else [],
     }
 
 
-@router.post("/console/score", dependencies=needs(access.REVIEW))
+@router.get("/example", dependencies=needs(access.READ_MODEL))
+async def example(service: TheService) -> dict[str, Any]:
+    return usual_payment(service.live().model)
+
+
+@router.post("/score", dependencies=needs(access.READ_MODEL))
 async def try_payment(service: TheService, body: Body) -> Response:
-    """A dry run with reasons, which the review token may ask for."""
+    """A dry run with reasons, for whoever may score and for the review token."""
     live, query = service.live(), Query(explain=True, dry_run=True)
     try:
         (answers,) = await service.pipeline.run(live, [stack([live.parser.parse(body)])], query)
     except RowError as error:
         raise InvalidError.of(error) from None
     return as_json(next(each(answers)))
+
+
+@router.get("/queue", dependencies=needs(access.REVIEW))
+async def review_queue(
+    service: TheService,
+    request: Request,
+    response: Response,
+    order: Literal["newest", "amount"] = "newest",
+    cursor: str | None = None,
+) -> dict[str, Any]:
+    from fraudscore.log.review import queue
+
+    page, last = await service.query(queue.page, order, PAGE, place_of(cursor))
+    link_next(request, response, last)
+    return page
+
+
+@router.get("/labels", dependencies=needs(access.REVIEW))
+async def recent_labels(service: TheService) -> list[dict[str, Any]]:
+    from fraudscore.log.review import labels
+
+    return await service.query(labels.recent, 2 * PAGE)
+
+
+@router.post("/labels", dependencies=needs(access.REVIEW))
+async def give_label(service: TheService, body: Body) -> dict[str, Any]:
+    """The verdict that now holds, and whether the label was refused because that had changed.
+
+    It reads before it writes, so that 503 means that nothing was saved. After 504, it may be.
+    """
+    from fraudscore.log.review import labels
+    from fraudscore.log.review.verdicts import Verdict
+
+    given, refused = decode(body, Label), False
+    if not is_id(given.id) or await service.query(labels.verdict_on, given.id) is None:
+        raise NotFoundError("no decision has this id")
+    try:
+        verdict = await service.query(labels.label, given.id, given.fraud, Verdict(*given.seen))
+    except RefusedError:
+        verdict, refused = await service.query(labels.verdict_on, given.id), True
+    except DatabaseError:
+        raise HTTPException(504, "the decision log did not confirm the label") from None
+    return {"refused": refused, "verdict": verdict and verdict._asdict()}

@@ -50,6 +50,9 @@ def document(generated: Json, model: Model | None) -> Json:
     if model:
         result["components"]["schemas"]["Transaction"] = _transaction(model)
         result["paths"] = _scoring_paths(model) | result["paths"]
+    # Without an example, /docs offers zeros, and one click would put them live.
+    thresholds = result["paths"]["/models/threshold"]["post"]["requestBody"]["content"]
+    thresholds["application/json"]["example"] = {"block": "NUMBER", "review": "NUMBER"}
 
     examples = {"name": NAME, "version": model.version if model else ""}
     for path, operations in result["paths"].items():
@@ -67,7 +70,7 @@ def document(generated: Json, model: Model | None) -> Json:
 
 
 def _scoring_paths(model: Model) -> Json:
-    row = {model.inputs.roles.id: "tx-1"} | (usual := _usual(model))
+    row = {model.inputs.roles.id: "tx-1"} | (usual := usual_payment(model))
     tensors = tensors_of(model)
     for tensor in tensors:
         cells = [usual.get(name, 0) for name in model.columns]
@@ -97,7 +100,7 @@ def _scoring_paths(model: Model) -> Json:
     return paths
 
 
-def _usual(model: Model) -> Json:
+def usual_payment(model: Model) -> Json:
     """An example of each input, under the name that a tensor has for it."""
     medians = dict(zip(model.feature_names, model.reference.edges[:, 4].tolist(), strict=False))
     names = {fold(name): name for name in model.columns}

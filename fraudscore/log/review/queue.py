@@ -27,20 +27,20 @@ def page(
     else:
         with database.transaction() as connection:
             places = _largest(connection, limit + 1, after)
-            listed = reading.shown_at(connection, places[:limit])
+            found = reading.shown_at(connection, places[:limit])
+        # Two servers can decide in the same nanosecond, and only one of those payments may wait.
+        listed = [payment for payment in found if payment["fraud"] is None]
         last = places[limit - 1] if len(places) > limit else None
     return {"waiting": count, "payments": listed}, last
 
 
 def _largest(connection: sa.Connection, limit: int, after: Place | None) -> list[Place]:
-    """It reads two indexes in the order of time, and so costs in proportion to the queue alone."""
+    """It matches by time alone, so that it reads two indexes and neither table."""
     d = decisions.c
     rank = (_AMOUNT, d.time, d.id)
-    # The literal admits the partial index. Adding "" keeps SQLite from the primary key, through
-    # which it would fetch every decision's whole row.
-    is_flagged = d.decision != sa.literal_column("'allow'")
-    is_same = (d.time == payments.c.time) & (d.id + "" == payments.c.id)
-    query = sa.select(d.time, d.id).where(_IS_WAITING, is_flagged, is_same)
+    is_flagged = d.decision != sa.literal_column("'allow'")  # A literal admits the partial index.
+    times = sa.select(payments.c.time).where(_IS_WAITING)
+    query = sa.select(d.time, d.id).where(is_flagged, d.time.in_(times))
     if after:
         last = sa.select(*rank).where(d.time == after[0], d.id == after[1])
         query = query.where(sa.tuple_(*rank) < last.correlate(None).scalar_subquery())

@@ -9,7 +9,7 @@ def test_each_example_works_when_sent(server):
     for path, operations in server.get("/openapi.json").json()["paths"].items():
         operation = operations.get("post", {})
         content = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
-        if "example" in content:
+        if "example" in content and path != "/models/threshold":  # That one must not work.
             names = {p["name"]: p["example"] for p in operation["parameters"] if p["in"] == "path"}
             assert server.post(path.format(**names), json=content["example"]).status_code == 200
             sent += 1

@@ -306,3 +306,12 @@ def test_a_boolean_input_takes_true_and_false_in_every_format(serve, run):
     ]
     assert scores[0] == scores[1] == scores[2] != scores[3]
     assert server.post("/score", json={"amount": True, "online": True}).status_code == 422
+
+
+def test_a_label_counts_in_the_history_until_it_is_undone(start, database):
+    server = start(database)
+    server.post("/score", json=PAYMENT | {"payment": "labelled"}).raise_for_status()
+    for fraud, seen, frauds in ((True, [None, False], 1), (None, [True, True], 0)):
+        label = {"id": "labelled", "fraud": fraud, "seen": seen}
+        server.post("/console/labels", json=label, headers=ADMIN).raise_for_status()
+        assert look(server)[FRAUDS] == frauds
