@@ -25,7 +25,7 @@ class Artifacts:
 
     def versions(self) -> dict[str, object]:
         """Each version, in order, with the signature of its file."""
-        files = sorted(self._files.signatures().items(), key=lambda file: file[0])
+        files = sorted(self._files.signatures(SUFFIX).items(), key=lambda file: file[0])
         return {
             m[1]: signature for name, signature in files if (m := ARTIFACT_NAME.fullmatch(name))
         }

@@ -40,10 +40,10 @@ class Bucket:
             self._looks = _client(match[1], match[2], LOOK_SECONDS)
             self._transfers = _client(match[1], match[2], TRANSFER_SECONDS)
 
-    def signatures(self) -> dict[str, object]:
+    def signatures(self, suffix: str) -> dict[str, object]:
         with self._reaching():
             objects = self._transfers.list_with_delimiter()["objects"]
-        return {each["path"]: each["e_tag"] for each in objects}
+        return {each["path"]: each["e_tag"] for each in objects if each["path"].endswith(suffix)}
 
     def signature(self, name: str) -> object:
         with self._reaching(), suppress(FileNotFoundError):

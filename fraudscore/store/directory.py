@@ -27,9 +27,9 @@ class Directory:
             raise FraudscoreError(f"{path} is a file; a store is a directory or a bucket")
         self._path, self.location = path, str(path)
 
-    def signatures(self) -> dict[str, object]:
+    def signatures(self, suffix: str) -> dict[str, object]:
         names = os.listdir(self._path) if self._path.is_dir() else []
-        return {name: self.signature(name) for name in names}
+        return {name: self.signature(name) for name in names if name.endswith(suffix)}
 
     def signature(self, name: str) -> object:
         return file_signature(self._path / name)

@@ -24,8 +24,8 @@ class Files(Protocol):
     location: str  # The path or the URL.
     is_remote: bool  # Whether each look at a file is a request that is paid for.
 
-    def signatures(self) -> dict[str, object]:
-        """The name of every file, with something that changes when the file is written."""
+    def signatures(self, suffix: str) -> dict[str, object]:
+        """The signature of every file whose name ends like this."""
 
     def signature(self, name: str) -> object:
         """Something that differs whenever the file does, or None if the file is not there."""

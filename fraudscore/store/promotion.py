@@ -149,7 +149,11 @@ class Store:
 
     def stop_trial(self) -> Entry:
         """End the trial, if there is one. Returns the live version's entry."""
-        return self._change(lambda p: (p.with_trial(None), self.as_of(self.live_event(p))))
+        pointer = self.pointer_file.change(lambda p: (p.with_trial(None), p), mend=False)
+        try:
+            return Entry.of(self.as_of(self.live_event(pointer))).under(pointer)
+        except FraudscoreError as error:
+            raise RefusedError(f"no trial is running now, but {error}") from None
 
     def rollback(self, *, from_: str | None = None) -> Entry:
         def rule(pointer: Pointer) -> tuple[Pointer, Model]:

@@ -1,8 +1,11 @@
 import pytest
+from msgspec import structs
 
 from fraudscore import artifact
+from fraudscore.inputs import dataset
 from fraudscore.store.promotion import Store
-from tests.support import ADMIN, ENSEMBLE, GAUSSIAN, made_up, trained, watcher_on
+from tests.payments import INPUTS, ROLES, ROWS, history_model
+from tests.support import ADMIN, ENSEMBLE, GAUSSIAN, made_up, trained, wait_for, watcher_on
 from tests.versions import ARTIFACTS, VERSIONS
 
 A, B, C = VERSIONS
@@ -69,3 +72,21 @@ def test_trials_and_rollbacks_over_http(serve, store, run, monkeypatch):
     assert server.get("/models", headers=ADMIN).json()["trial"] is None
     run("models", "rollback", "--from", B, "--url", server.url)
     assert "409" in run("models", "rollback", "--from", B, "--url", server.url, status=1).err
+
+
+def test_a_trial_waits_until_its_history_is_loaded(serve, run, tmp_path, lightgbm):
+    roles = structs.replace(ROLES, keys=(("card",),))
+    rows = dataset.of_frame(structs.replace(INPUTS, roles=roles), ROWS)
+    store = Store(tmp_path / "models")
+    live = store.add(artifact.encode(trained(rows, method="guided", knn="off"))).version
+    tried = store.add(artifact.encode(history_model())).version
+    ROWS.write_csv("past.csv")
+    run("history", "load", live, "past.csv", "--database", "sqlite:///log.db")
+    server = serve(database="sqlite:///log.db", admin_token="admin-secret")
+    assert server.post(f"/models/{tried}/trial", headers=ADMIN).status_code == 409
+    store.start_trial(tried, 1.0)
+    assert "never loaded" in wait_for(lambda: server.model["load_error"])
+    payment = ROWS.drop("payment").cast({"time": str}).row(0, named=True)
+    assert server.post("/score", json=payment).json()["model_version"] == live
+    run("history", "load", tried, "past.csv", "--database", "sqlite:///log.db")
+    wait_for(lambda: f"Trying {tried}" in server.log and not server.model["load_error"])

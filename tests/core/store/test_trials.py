@@ -79,3 +79,11 @@ def test_the_command_starts_shows_and_stops_a_trial(store, run):
     assert "--stop alone" in run("models", "trial", B, "--stop", status=2).err
     assert f"{A} is live" in run("models", "trial", "--stop").out
     assert json.loads(run("models", "list", "--json").out)["trial"] is None
+
+
+def test_a_trial_can_be_stopped_while_the_live_artifact_is_damaged(store):
+    store.start_trial(B, 0.5)
+    store.path(A).write_bytes(b"")
+    with pytest.raises(RefusedError, match=r"no trial is running now, but .* is empty"):
+        store.stop_trial()
+    assert store.pointer().trial is None
