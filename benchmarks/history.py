@@ -134,7 +134,7 @@ def _add_keys(url: str, count: int) -> None:
             f"WITH RECURSIVE n(i) AS (SELECT {-count // 2} UNION ALL SELECT i + 1 FROM n"
             f" LIMIT {count})"
             f" INSERT OR IGNORE INTO {schema.keys.name}"
-            f" SELECT i * {2**64 // count}, zeroblob({8 * totals.TOTALS}), 0, 0 FROM n"
+            f" SELECT i * {2**64 // count}, zeroblob({8 * totals.TOTALS}), 0, 0, 1 FROM n"
         )
     os.sync()
 
