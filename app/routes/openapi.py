@@ -23,6 +23,12 @@ _ERRORS = {
     "415: an unknown Content-Encoding; 422: bad input",
     "503": "Too busy (see Retry-After), no model yet, or a decision log that is not available",
 }
+# These are refused until they are edited. Left to itself, /docs would offer zeros and `true`, and
+# one click would put those thresholds live or record a fraud.
+_TO_FILL_IN = {
+    "/models/threshold": {"block": "A NUMBER", "review": "A NUMBER"},
+    "/outcomes": [{"id": "tx-1", "fraud": "true OR false"}],
+}
 _IN_PATH = {"in": "path", "required": True, "schema": {"type": "string"}}
 _QUERY = [
     {"name": name, "in": "query", "schema": {"type": kind}, "description": description}
@@ -50,9 +56,9 @@ def document(generated: Json, model: Model | None) -> Json:
     if model:
         result["components"]["schemas"]["Transaction"] = _transaction(model)
         result["paths"] = _scoring_paths(model) | result["paths"]
-    # Without an example, /docs offers zeros, and one click would put them live.
-    thresholds = result["paths"]["/models/threshold"]["post"]["requestBody"]["content"]
-    thresholds["application/json"]["example"] = {"block": "NUMBER", "review": "NUMBER"}
+    for path, example in _TO_FILL_IN.items():
+        content = result["paths"][path]["post"]["requestBody"]["content"]
+        content["application/json"]["example"] = example
 
     examples = {"name": NAME, "version": model.version if model else ""}
     for path, operations in result["paths"].items():

@@ -13,8 +13,8 @@ _VERDICTS = {
     "undecided": "cannot be told from",
 }
 # Each row's name, its field of an OperatingPoint, and its format.
+_COST = (("total cost", "cost", ",.2f"),)
 _MONEY = (
-    ("total cost", "cost", ",.2f"),
     ("amount of fraud caught", "amount_caught", ",.2f"),
     ("amount of fraud missed", "amount_missed", ",.2f"),
     ("amount of false alarms", "amount_false_alarms", ",.2f"),
@@ -88,7 +88,8 @@ def _verdict(result: Evaluation) -> str:
 def _side_by_side(models: Sequence[Evaluation], name: Literal["block", "review"]) -> Grid:
     points = [(model.thresholds or {})[name] for model in models]
     grid = [[f"At its {name} threshold", *(model.version for model in models)]]
-    for title, field, form in (*_MONEY, *_COUNTS):
+    # A cost is that of declining, which a review does not do.
+    for title, field, form in (*_COST * (name == "block"), *_MONEY, *_COUNTS):
         values = [getattr(point, field) for point in points]
         if any(value is not None for value in values):
             grid.append([title, *("-" if value is None else f"{value:{form}}" for value in values)])

@@ -30,15 +30,16 @@ export function Reasons({ of: { reasons, base, features = {}, history } }) {
     return [value === undefined ? feature : html`${feature}: <b><bdi>${text}</bdi></b>`, contribution];
   });
   if (weak.length) rows.push([`${weak.length} weaker reasons`, weak.reduce((sum, reason) => sum + reason.contribution, 0)]);
-  rows.push(["the model's starting point", base]);
   const bars = rows.map(([name, value]) => ({ name, value, text: number(value, 2), tone: value > 0 ? "block" : "allow" }));
   return html`
     ${history === false && html`<p class="warning">It was scored without its history, which could not be read.</p>`}
     <p class="legend note">
       <span class="allow">towards legitimate</span><span class="block">towards fraud</span>
-      The bars add up to the log2 ratio.${history && " Past payments fade with age, so counts are not whole."}
     </p>
-    <${Bars} rows=${bars} rule=${0} />`;
+    <${Bars} rows=${bars} rule=${0} />
+    <p class="note">
+      The log2 ratio is these bars plus the model's base, ${number(base, 2)}.${history && " Past payments fade with age, so counts are not whole."}
+    </p>`;
 }
 
 // One chart a decision, each on its own scale: blocks would not show beside allows.

@@ -58,6 +58,7 @@ function Trial({ store: { trial, history }, propose }) {
     <div class="line controls">
       <button onClick=${() => propose("trial", version, { share })}>Change the share</button>
       <button onClick=${() => propose("stop", version)}>Stop the trial</button>
+      <a href="#/">See how it is doing</a>
     </div>
   <//>`;
 }

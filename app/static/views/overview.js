@@ -1,9 +1,10 @@
-// The overview: the live model, traffic and drift.
+// The overview: the live model, any trial, traffic and drift.
 
 import { address, counted, number, part, percent } from "../format.js";
 import { Bars, Traffic } from "../parts/charts.js";
 import { Choice, Facts, Fault, NoLog, Panel, Tag } from "../parts/layout.js";
 import { ModelFacts } from "../parts/model.js";
+import { TrialFigures } from "../parts/trial.js";
 import { html, useEffect } from "../rendering.js";
 import { refresh, useAnswer } from "../requests.js";
 
@@ -22,9 +23,13 @@ export function Overview({ session, query }) {
   }, []);
   const period = html`<${Choice} name="Period" value=${days} options=${PERIODS} to=${(value) => address("#/", { days: value })} />`;
   return html`
-    <${Panel} title="Live model" answer=${model} wide>${(data) => html`
+    <${Panel} title="Live model" answer=${model} wide=${!monitor.data?.trial}>${(data) => html`
       <${ModelFacts} model=${data} />${session.log && html`<${Unlogged} />`}`}
     <//>
+    ${monitor.data?.trial && html`<${Panel} title="On trial" answer=${monitor}>${({ trial }) => html`
+      <${Facts} of=${{ Version: trial.version, Decides: `${percent(trial.share)} of the payments` }} />
+      <${TrialFigures} of=${trial} />`}
+    <//>`}
     ${session.log ? html`
       <${Panel} title="Traffic" answer=${monitor} tools=${period}>${(data) => html`<${Totals} of=${data} />`}<//>
       <${Panel} title="Drift" answer=${monitor}>${(data) => html`<${Drift} of=${data.drift} />`}<//>` : html`<${NoLog} />`}`;
@@ -64,7 +69,7 @@ function Totals({ of: { volume, decisions, outcomes, precision, recall, series }
 
 function Drift({ of: { status, rows, score, score_level: scoreLevel, features, levels, drifted } }) {
   const tag = html`<${Tag} text=${status} tone=${{ ok: "allow", drift: "block" }[status] ?? "review"} />`;
-  if (score === null) return html`<p>${tag} The live model has decided only ${counted(rows, "payment")} in this period.</p>`;
+  if (score === null) return html`<p>${tag} The live model has decided ${counted(rows, "payment")} in this period.</p>`;
   const bar = (name, index, level) =>
     ({ name, value: index / level, text: `${number(index, 2)} / ${number(level, 2)}`, tone: index >= level ? "block" : "" });
   const bars = Object.keys(features).map((name) => bar(name, features[name], levels[name])).sort((a, b) => b.value - a.value);

@@ -30,18 +30,20 @@ def test_with_no_token_set_the_page_scores_an_example_and_says_how_to_go_on(serv
     expect(page.get_by_role("status")).to_be_hidden()
     press(page, "Score")
     expect(page.get_by_role("status")).to_contain_text("block")
-    expect(page.locator(".bar")).to_have_count(12)
+    expect(page.locator(".bar")).to_have_count(11)
     page.get_by_label("Payment as JSON").fill("{}")
     press(page, "Score")
     expect(page.locator(".fault")).to_contain_text("V1")
 
 
-def test_docs_needs_no_other_host_and_its_example_changes_no_threshold(serve, store, visit):
-    server = serve(**SETTINGS)
+def test_docs_needs_no_other_host_and_its_examples_change_nothing(serve, store, visit):
+    server = serve(database="sqlite:///log.db", **SETTINGS)
     page = visit(server.url, "docs")
-    page.get_by_text("/models/threshold").click()
-    example = page.locator(".opblock.is-open .body-param__example").inner_text()
-    assert server.post("/models/threshold", content=example, headers=ADMIN).status_code == 422
+    for path in ("/models/threshold", "/outcomes"):
+        route = page.locator(".opblock").filter(has=page.locator(f"[data-path='{path}']"))
+        route.click()
+        example = route.locator(".body-param__example").inner_text()
+        assert server.post(path, content=example, headers=ADMIN).status_code == 422
     assert store.pointer().live == FIRST
 
 

@@ -4,12 +4,12 @@ import subprocess
 from tests.support import BIN, GAUSSIAN
 
 
-def test_each_example_works_when_sent(server):
+def test_each_scoring_example_works_when_sent(server):
     sent = 0
     for path, operations in server.get("/openapi.json").json()["paths"].items():
         operation = operations.get("post", {})
         content = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
-        if "example" in content and path != "/models/threshold":  # That one must not work.
+        if "example" in content and path.startswith(("/score", "/v2")):
             names = {p["name"]: p["example"] for p in operation["parameters"] if p["in"] == "path"}
             assert server.post(path.format(**names), json=content["example"]).status_code == 200
             sent += 1
