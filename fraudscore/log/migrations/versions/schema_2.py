@@ -40,7 +40,6 @@ def upgrade() -> None:
         sa.Column("purged_at", sa.BigInteger),
         sa.Column("purged_before", sa.BigInteger),
     )
-    _partial_index("decisions", "flagged", "decision <> 'allow'", "time", "id", "amount")
     # These come last, because each locks its whole table until the migration commits.
     op.add_column("fraudscore_versions", sa.Column("inputs", sa.JSON))
     op.add_column("fraudscore_versions", sa.Column("artifact", sa.LargeBinary))
@@ -50,6 +49,9 @@ def upgrade() -> None:
     op.add_column("fraudscore_payments", sa.Column("counted_at", sa.BigInteger))
     op.add_column("fraudscore_payments", sa.Column("outcome_before", sa.SmallInteger))
     op.add_column("fraudscore_payments", sa.Column("reported_before", sa.BigInteger))
+    # An index takes a while. Built before all the locks are held, it would let a writer take one
+    # of them and then wait, and the migration would have to give way every time.
+    _partial_index("decisions", "flagged", "decision <> 'allow'", "time", "id", "amount")
     _partial_index("payments", "labelled", "outcome_before IS NOT NULL", "reported")
 
 
