@@ -14,14 +14,14 @@ export function Payment({ query: { id = "" } }) {
     <${Panel} title="Payment ${id}" answer=${answer} wide>${() => html`<${Payments} list=${[payment]} asOf=${answer.asOf} />`}<//>
     ${payment && html`
       <${Why} payment=${payment} />
-      <${Card} title="Inputs">
+      <${Card} title="Inputs" wide>
         <${Facts} of=${[["id", id], ...Object.entries(payment.inputs ?? payment.features)].map(([name, value]) => [name, String(value ?? "blank")])} />
         ${payment.earlier.length > 0 && html`<${Others} decisions=${payment.earlier} />`}
       <//>
       ${payment.keys?.map((key) => html`<${KeyPayments} key=${address(key, { id })} name=${key} except=${id} />`)}`}`;
 }
 
-const Why = ({ payment }) => html`<${Card} title="Why">
+const Why = ({ payment }) => html`<${Card} title="Why" wide>
   <p>
     <${Tag} text=${payment.decision} /> by ${payment.model_version}, for a log2 ratio
     of <b>${number(payment.log2_ratio, 2)}</b>. Its thresholds were ${number(payment.review_threshold, 2)} to review
