@@ -24,6 +24,7 @@ SUITES = {
     "article": "sources:article",
     "paper": "sources:paper",
     "swaps": "endurance:swaps",
+    "changes": "changes:changes",
     "soak": "endurance:soak",
     "proxy": "endurance:proxy",
     "hogs": "limits:hogs",
