@@ -140,7 +140,10 @@ def _splits(
     if data.inputs.roles.keys:
         progress("Replaying the history")
     seen = data.history()
-    splits = [Split.of(data, pair, fold, seen) for pair in [*rows, (every, ~every)]]
+    sure = preparation.fit_to_learn_from(data)
+    splits = [
+        Split.of(data, (fit & sure, test), fold, seen) for fit, test in [*rows, (every, ~every)]
+    ]
     if seen is None:
         return splits
     from training.ensemble.gaps import with_gaps

@@ -54,7 +54,7 @@ class Job:
                 is_text = cells.dtype == object
                 columns[name] = pl.Series(cells.tolist(), dtype=pl.String) if is_text else cells
             else:
-                columns[name] = pl.repeat(cells, len(values), eager=True)
+                columns[name] = pl.Series([cells]).new_from_index(0, len(values))
         if answers.contributions is not None:
             names = [CONTRIBUTION_PREFIX + name for name in model.reason_names]
             columns.update(zip(names, answers.contributions.T, strict=True))

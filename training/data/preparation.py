@@ -5,7 +5,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from fraudscore.arrays import Ints
+from fraudscore.arrays import Flags, Ints
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs import times
 from fraudscore.inputs.dataset import Dataset
@@ -46,6 +46,16 @@ def filled(data: Dataset) -> Dataset:
     return replace(
         data, inputs=inputs, values=data.values if inputs.is_raw else inputs.filled(data.values)
     )
+
+
+def fit_to_learn_from(data: Dataset) -> Flags:
+    """(n,) all rows but the estimated frauds, unless those are most of the frauds.
+
+    Some of them are the live model's surest false alarms, which the next one would learn as fraud.
+    They still count in validation, and in the fraud rate.
+    """
+    guessed = np.zeros(len(data.y), bool) if data.estimated is None else data.y & data.estimated
+    return ~guessed | (2 * guessed.sum() > data.y.sum())
 
 
 def check(data: Dataset, first: Ints | None) -> None:

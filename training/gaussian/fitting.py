@@ -111,7 +111,11 @@ def for_splits(splits: Sequence[Split], fold: Ints | None) -> list[Classes]:
 
     def moments(split: Split) -> list[list[Moments]]:
         return [
-            [Moments.of(split.to_fit(r) / unit) for r in slices(split.testing & c)] for c in (~y, y)
+            [
+                Moments.of(split.to_fit(r) / unit)
+                for r in slices(split.testing & splits[-1].fitting & c)
+            ]
+            for c in (~y, y)
         ]
 
     folds = on_threads(moments, splits)

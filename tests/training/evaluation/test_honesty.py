@@ -1,6 +1,7 @@
 """Figures must not flatter."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,7 @@ from sklearn.metrics import average_precision_score
 
 import fraudscore
 from fraudscore import artifact, drift
-from tests.support import GAUSSIAN, SAMPLE, as_frame, made_up, table, trained
+from tests.support import GAUSSIAN, SAMPLE, as_frame, made_up, same, table, trained
 from training.data import copies
 
 
@@ -124,3 +125,12 @@ def test_rounding_to_fp32_is_no_drift_and_a_feed_that_goes_blank_is():
     assert model.reference.drift(np.column_stack([rounded, model.log2_ratio(rounded)])).max() < 0.05
     values[:, 2] = np.nan
     assert (model.reference.blank_drift(values) > drift.ALERT).tolist() == [False, False, True]
+
+
+def test_estimated_frauds_are_not_learnt_unless_they_are_most_of_the_frauds():
+    data = made_up(frauds=200)
+    for count, is_learnt in ((50, False), (150, True)):
+        estimated = data.y & (data.y.cumsum() <= count)
+        model = trained(replace(data, estimated=estimated), shrinkage=0.0)
+        expected = trained(data if is_learnt else data.take(~estimated), shrinkage=0.0)
+        assert same(model.log2_ratio(data.values), expected.log2_ratio(data.values))
