@@ -7,6 +7,7 @@ import polars as pl
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.names import listing
 from fraudscore.tables.chunks import UNNAMED, Chunk
+from fraudscore.tables.moments import as_text
 from fraudscore.tables.notation import look_like_numbers, without_blanks
 
 _ID = re.compile(
@@ -33,7 +34,7 @@ def as_written(cells: pl.Series) -> pl.Series:
     """A column of any type as text, to show or to look up."""
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
         return pl.Series([str(cells.dtype)])
-    return cells.cast(pl.String).str.strip_chars().fill_null("")
+    return as_text(cells).str.strip_chars().fill_null("")
 
 
 def refuse_unless_all_fraud(chunk: Chunk, id_column: str, *, id_given: bool) -> None:

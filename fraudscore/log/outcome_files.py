@@ -48,7 +48,6 @@ def read_outcomes(tables: Sequence[Table], columns: Columns, log: Database) -> O
             if i == 0 and columns.id is None:
                 _refuse_other_ids(whole, id_column, log)
             ids = _ids(whole, id_column, log)
-            outcomes.totals += ids.null_count()
             keep = ids.is_not_null()
             if ESTIMATED in map(fold, table.schema):  # An export's guess is not an outcome.
                 guessed = whole.texts(ESTIMATED).is_not_null()
@@ -67,6 +66,7 @@ def read_outcomes(tables: Sequence[Table], columns: Columns, log: Database) -> O
                     refuse_unless_all_fraud(chunk, id_column, id_given=bool(columns.id))
                 frauds = [True] * len(chunk.frame)
             outcomes.frauds.update(zip(ids.filter(keep), frauds, strict=True))
+        outcomes.totals += len(table.totals)
     if columns.fraud_values and seen and not any_fraud:
         # A mistyped value would record every fraud as legitimate.
         raise FraudscoreError(
@@ -93,7 +93,7 @@ def _choose(table: Table, columns: Columns) -> tuple[str, str | None]:
 
 
 def _ids(chunk: Chunk, column: str, log: Database) -> pl.Series:
-    """Each row's id, or null for a row of totals.
+    """Each row's id.
 
     A cell that looks damaged is taken as it stands if the log has a decision with that very id.
     """
@@ -101,12 +101,9 @@ def _ids(chunk: Chunk, column: str, log: Database) -> pl.Series:
     cells = cells if cells.dtype == pl.String else texts
     odd = (cells != texts) | texts.str.contains(f"({TOTAL})|{_ROUNDED}|({_NO_ID})|{_FLOAT}")
     exact = cells.is_in(_logged(log, cells.filter(odd)))
-    # The word stands in the place of the id, or in the first column of a row that has no id.
-    first = chunk.frame.to_series(0)
-    words = texts.fill_null(first.str.strip_chars()) if first.dtype == pl.String else texts
-    is_total = words.str.contains(TOTAL).fill_null(False)
     problems = {
-        "expected an id, found an empty cell": texts.is_null() & ~is_total,
+        "expected an id, found an empty cell": texts.is_null(),
+        "{} marks a row of totals among the data; remove it": texts.str.contains(TOTAL),
         "{} stands for a missing id; fill it in, or remove the row": texts.str.contains(_NO_ID),
         "a spreadsheet has rounded this id to {}; export the file again with its ids as text": (
             texts.str.contains(_ROUNDED)
@@ -122,7 +119,7 @@ def _ids(chunk: Chunk, column: str, log: Database) -> pl.Series:
     for problem, faulty in problems.items():
         if rows := (faulty & ~exact.fill_null(False)).arg_true().to_list():
             raise chunk.error(rows[0], column, problem.format(listing([texts[rows[0]] or ""])))
-    mended = pl.when(~is_total).then(texts.str.replace(_FLOAT, "${1}"))
+    mended = texts.str.replace(_FLOAT, "${1}")
     return pl.select(pl.when(exact).then(cells).otherwise(mended)).to_series()
 
 

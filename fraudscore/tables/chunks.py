@@ -1,6 +1,6 @@
 """A run of rows from a table, and the reading of its cells as numbers, text and labels."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import polars as pl
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.names import listing, positions
+from fraudscore.tables.moments import as_text
 from fraudscore.tables.notation import Notation, without_blanks
 from fraudscore.tables.sources import Source
 
@@ -20,6 +21,9 @@ _YES_AND_NO = {
     **dict.fromkeys(["false", "f", "no", "n"], "0"),
 }
 
+# For a text column's name, the lines on which the file stores a number and not text.
+Typed = Callable[[str], Sequence[int]]
+
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
@@ -30,12 +34,19 @@ class Chunk:
     lines: Ints  # (n,) where each row starts in the file, from 1
     notation: Notation
     unit: str  # What `lines` counts: "line" or "row".
+    typed: Typed | None = None
 
     def columns(self, names: Sequence[str]) -> pl.DataFrame:
         return self.frame[:, positions(names, self.frame.columns)]
 
     def filter(self, keep: pl.Series) -> "Chunk":
         return replace(self, frame=self.frame.filter(keep), lines=self.lines[keep.to_numpy()])
+
+    def written(self, cells: pl.Series) -> pl.Series:
+        """A text column with null for each number that was stored as one, and has no notation."""
+        if self.typed is None or cells.dtype != pl.String:
+            return cells
+        return cells.set(pl.Series(np.isin(self.lines, self.typed(cells.name))), None)
 
     def error(self, row: int, column: str, problem: str) -> FraudscoreError:
         place = f"{self.source}, {self.unit} {self.lines[row]}, column {listing([column])}"
@@ -58,6 +69,7 @@ class Chunk:
         x: Floats = cells.cast(pl.Float64, strict=False).to_numpy(order="c", writable=True)
         if self.notation.plain and np.isfinite(x).all():
             return x
+        self.notation.wanted.update(cells.columns)
         faults = []
         for j in np.flatnonzero(~(np.isfinite(x).all(axis=0) & self.notation.plain)).tolist():
             column = cells.to_series(j)
@@ -65,7 +77,11 @@ class Chunk:
                 column = without_blanks(column)
                 if names[j] in booleans:
                     column = column.str.to_lowercase().replace(_YES_AND_NO)
-                x[:, j] = self.notation.read(column).to_numpy()
+                values = column.cast(pl.Float64, strict=False)
+                if not self.notation.plain or values.null_count() > column.null_count():
+                    written = self.written(column)
+                    values = values.zip_with(written.is_null(), self.notation.read(written))
+                x[:, j] = values.to_numpy()
             elif column.dtype.is_float():
                 column = column.fill_nan(None)
             bad = ~np.isfinite(x[:, j]) & ~(column.is_null().to_numpy() & (names[j] in blanks))
@@ -102,7 +118,7 @@ class Chunk:
                 raise self.error(rounded.arg_true()[0], cells.name, problem)
             return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         try:
-            return cells.cast(pl.String).str.strip_chars().replace("", None)
+            return as_text(cells).str.strip_chars().replace("", None)
         except pl.exceptions.PolarsError:
             raise self.error(0, cells.name, f"expected text, found {cells.dtype}") from None
 

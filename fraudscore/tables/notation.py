@@ -4,21 +4,23 @@
 only one reading, such as `0,5` or `1,234.00`, settles the decimal mark for the whole column.
 """
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import polars as pl
 
 from fraudscore.inputs.names import listing
 
 # As R, NumPy, pandas, SQL, Hive, Excel and Weka write a blank. `-` is an accountant's zero.
-_BLANK = r"(?i)^(|na|n/a|#n/a|<na>|[-+]?nan|null|\(null\)|none|nil|\\N|\?)$"
+BLANK = r"(?i)^(|na|n/a|#n/a|<na>|[-+]?nan|null|\(null\)|none|nil|\\N|\?)$"
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|CAD|AUD|JPY|CNY|INR|BRL|MXN|SEK|NOK|DKK|PLN|kr|zł|Kč"
 _SPACED = r"[1-9]\d{0,2}([\s'\u2019]\d{3})+"
 _FORMS = {  # By decimal mark. India groups its digits in twos, but for the last three.
     ".": rf"^[-+]?(\d*|{_SPACED}|[1-9]\d{{0,2}}(,\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})(\.\d*)?",
     ",": rf"^[-+]?(\d*|{_SPACED}|[1-9]\d{{0,2}}(\.\d{{3}})+)(,\d+)?",
 }
+_THOUSANDS = re.compile(r"[-+]?(0|[1-9]\d{0,2}(\.\d{3})*)")
 _HINT_ROWS = 2000
 _MARKS = {".": "point", ",": "comma"}
 
@@ -29,6 +31,7 @@ class Notation:
     def __init__(self, frames: Callable[[], Iterator[pl.DataFrame]], *, plain: bool) -> None:
         """In a `plain` table nothing hints at decimal commas, so `1.234` is what it seems."""
         self.plain, self._frames = plain, frames
+        self.wanted: set[str] = set()  # The columns that are read as numbers.
         self._marks: dict[str, str] = {}
         self._signs: dict[str, str] = {}
         self._unsettled = defaultdict[str, set[str]](set)  # Marks and signs in two-way cells.
@@ -40,6 +43,7 @@ class Notation:
             cells = pl.concat(texts).alias("")  # polars takes a name like `^a$` for a pattern.
             if len(found := cells.filter(cells.str.contains(",", literal=True))):
                 self.plain = not look_like_numbers(found.str.strip_chars()).any()
+            self.plain = self.plain and not any(map(hints_at_thousands, texts))
 
     def read(self, cells: pl.Series) -> pl.Series:
         """The floats for cells that `without_blanks` gave, with null where one cannot be read."""
@@ -98,10 +102,12 @@ class Notation:
                 self._surveyed = True
         if name in self._marks:
             return self._marks[name]
-        # Three decimals throughout are likely enough, if the other columns use the same mark.
-        # That it separates thousands is never concluded from them.
-        others, seen = Counter(self._marks.values()), self._unsettled[name]
-        if seen == {","} and others[","] > others["."]:
+        # Three decimals throughout are likely enough, if the other numbers use the same mark. A
+        # lone column with commas may hold lists, such as `1,2`. That the mark separates thousands
+        # is never concluded from other columns.
+        others = Counter(mark for other, mark in self._marks.items() if other in self.wanted)
+        seen = self._unsettled[name]
+        if seen == {","} and others[","] > 1 and not others["."]:
             return ","
         if seen <= {"."} and (self.plain or others["."] > others[","]):
             return "."
@@ -125,10 +131,25 @@ class Notation:
         self._unsettled[name].update(two_way.str.extract(_CURRENCY, 0).drop_nulls().unique())
 
 
+def hints_at_thousands(column: Iterable[str | None]) -> bool:
+    """Whether every point could separate thousands, in a column that decimals would not explain.
+
+    A program that writes the zeros of `12.500` as decimals also writes `950.000`, and not `950`.
+    """
+    has_whole = has_zeros = False
+    for cell in column:
+        if _THOUSANDS.fullmatch(cell := (cell or "").strip()):
+            has_whole |= "." not in cell and cell != "0"
+            has_zeros |= "." in cell and cell.endswith("0")
+        elif not re.match(BLANK, cell):
+            return False
+    return has_whole and has_zeros
+
+
 def without_blanks(cells: pl.Series) -> pl.Series:
     """Text without padding, and with null for an empty cell and for a word such as `NA`."""
     cells = cells.str.strip_chars()
-    return cells.set(cells.str.contains(_BLANK), None)
+    return cells.set(cells.str.contains(BLANK), None)
 
 
 def look_like_numbers(cells: pl.Series) -> pl.Series:
@@ -138,9 +159,10 @@ def look_like_numbers(cells: pl.Series) -> pl.Series:
 
 
 def _bare(cells: pl.Series) -> pl.Series:
-    """Without a currency sign, and with an accountant's `(5)` or `5-` as `-5`."""
+    """Without a currency sign, and with an accountant's `(5)` or `5-` as `-5` and `$-` as `0`."""
     if not cells.str.contains(r"[^\d.,+-]|-$").any():
         return cells
+    cells = cells.str.replace(rf"^(?:(?:{_CURRENCY})\s*-|-\s*(?:{_CURRENCY}))$", "0")
     cells = cells.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", "-${1}")
     cells = cells.str.replace(rf"^([-+]?)\s*(?:{_CURRENCY})\s*|\s*(?:{_CURRENCY})$", "${1}")
     return cells.str.replace(r"^\((.*)\)$|^(.*\d)-$", "-${1}${2}")

@@ -14,6 +14,7 @@ from fraudscore.tables.chunks import Chunk
 from fraudscore.tables.folders import find
 from fraudscore.tables.formats.file import EmptyError, File
 from fraudscore.tables.notation import Notation, look_like_numbers, without_blanks
+from fraudscore.tables.remarks import Sieve
 from fraudscore.tables.sources import Source
 
 # By name, so that reading CSV does not wait for pyarrow to be imported.
@@ -38,18 +39,22 @@ class Table:
         self._partitions = {k: v for k, v in source.partitions if fold(k) not in own}
         self.schema = pl.Schema({**self.file.schema, **dict.fromkeys(self._partitions, pl.String)})
         self._notation = Notation(self._frames, plain=self.file.plain)
+        self.totals: set[int] = set()  # The lines that were passed over as rows of totals.
 
     def chunks(self, numeric: Collection[str] = ()) -> Iterator[Chunk]:
         """The rows in order. `numeric` is a hint: columns that will be read only as numbers."""
         constants = [pl.lit(v, pl.String).alias(name) for name, v in self._partitions.items()]
-        for i, (frame, lines) in enumerate(self.file.rows(numeric if self.file.plain else ())):
+        batches = self.file.rows(numeric if self.file.plain else ())
+        if self.file.header:
+            batches = Sieve(self.source, self.file.header.cells, self.totals).data(batches)
+        for i, (frame, lines, typed) in enumerate(batches):
             if i == 0:
                 self._notation.notice(frame)
             whole = frame.with_columns(constants) if constants else frame
-            yield Chunk(self.source, whole, lines, self._notation, self.file.unit)
+            yield Chunk(self.source, whole, lines, self._notation, self.file.unit, typed)
 
     def _frames(self) -> Iterator[pl.DataFrame]:
-        return (chunk.frame for chunk in self.chunks())
+        return (pl.DataFrame(list(map(chunk.written, chunk.frame))) for chunk in self.chunks())
 
 
 def open_tables(paths: Sequence[Path], *, absolute: bool = False) -> list[Table]:

@@ -26,6 +26,10 @@ FORMATS = {
 BOM = b"\xef\xbb\xbf"
 BLOCK_BYTES = 4 * 2**20
 MAX_LINE_BYTES = 16 * 2**20
+_WORKBOOKS = {  # By their first bytes.
+    b"PK\x03": "an Excel workbook or a zip file; end its name in .xlsx or .zip",
+    b"\xd0\xcf\x11": "an old Excel workbook; save it as .xlsx",
+}
 _NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "")
 _UNREADABLE: Any = (
     OSError,
@@ -88,6 +92,8 @@ class Source:
         """The text as blocks of whole lines, less any byte-order mark and `skip` more bytes."""
         with self.open() as file:
             rest = file.read(3).removeprefix(BOM)
+            if rest in _WORKBOOKS:
+                raise FraudscoreError(f"{self} is not text but {_WORKBOOKS[rest]}")
             if rest.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in rest:
                 raise FraudscoreError(f"{self} is UTF-16 or not text; save it as UTF-8")
             rest = (rest + file.read(skip))[skip:]

@@ -12,6 +12,7 @@ from isal import igzip
 from fraudscore.errors import FraudscoreError
 from fraudscore.files import check_target, replacing
 from fraudscore.tables.formulas import guarded
+from fraudscore.tables.moments import as_text, has_infinity
 
 _ENDINGS = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet")
 
@@ -77,7 +78,10 @@ def _write_csv(
         file.write(header)
         header = b""
         file.flush()
-        frame.with_columns(texts).write_csv(file, include_header=False, separator=separator)
+        endless = [as_text(cells) for cells in frame if has_infinity(cells)]
+        frame.with_columns(*texts, *endless).write_csv(
+            file, include_header=False, separator=separator
+        )
     file.write(header)
 
 

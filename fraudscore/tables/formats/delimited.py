@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Collection, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import islice, zip_longest
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,8 @@ from fraudscore.errors import FraudscoreError
 from fraudscore.tables.formats.file import EmptyError, File, Rows
 from fraudscore.tables.formats.header import SAMPLE_ROWS, Header, width
 from fraudscore.tables.formulas import unguarded
+from fraudscore.tables.notation import hints_at_thousands
+from fraudscore.tables.remarks import is_remark
 from fraudscore.tables.sources import Source
 
 SEPARATORS = ",;\t|"
@@ -55,7 +57,9 @@ class Delimited(File):
         names = pl.DataFrame({"name": self.header.names(source)}).select(unguarded(pl.first()))
         self.schema = pl.Schema(dict.fromkeys(names.to_series(), pl.String))
         self._fields = max([len(names), *map(len, self.header.below[:1])])
-        self.plain = _is_plain(start[len(head) :], self.separator)
+        self.plain = _is_plain(start[len(head) :], self.separator) and not any(
+            map(hints_at_thousands, zip_longest(*self.header.below))
+        )
 
     def rows(self, numeric: Collection[str] = ()) -> Iterator[Rows]:
         line, unfinished = self._header_lines + 1, b""
@@ -68,13 +72,23 @@ class Delimited(File):
                     lines: Ints = np.arange(line, line + len(frame))
                     line += len(frame)
                 else:
-                    (frame, lines), line, unfinished = self._irregular(block, line)
+                    (frame, lines, _), line, unfinished = self._irregular(block, line)
                 if b"'" in block:
                     frame = frame.with_columns(unguarded(pl.col(pl.String)))
                 if len(frame):
-                    yield frame, lines
+                    yield Rows(frame, lines)
         if unfinished:
-            raise FraudscoreError(f"{self.source}, line {line}: a quote is never closed")
+            raise self._fault(
+                line, unfinished.decode().partition("\n")[0], "a quote is never closed"
+            )
+
+    def _fault(self, line: int, text: str, problem: str) -> FraudscoreError:
+        if '\\"' in text:
+            problem = (
+                'a quote is written as \\", as Spark does by default, and CSV needs ""; write the '
+                """file with .option("escape", '"'), or as Parquet"""
+            )
+        return FraudscoreError(f"{self.source}, line {line}: {problem}")
 
     def _parsed_ahead(
         self, numeric: Collection[str]
@@ -96,7 +110,9 @@ class Delimited(File):
         names = self.schema.names()
         kinds = [pl.Float64 if name in numeric else pl.String for name in names]
         kinds += [pl.String] * (self._fields - len(names))
-        if count('"') % 2 or (b"\r" in block and count("\r") != block.count(b"\r\n")):
+        if b"\r" in block and count("\r") != block.count(b"\r\n"):
+            return None
+        if b'"' in block and not _quotes_end_cells(block, self.separator):
             return None
         try:
             schema = {str(i): kind for i, kind in enumerate(kinds)}
@@ -130,20 +146,19 @@ class Delimited(File):
         fields, rows, starts, done = len(self.schema), [], [], 0
         try:
             for row in records:
-                if filled := width(row):
+                if (filled := width(row)) and (len(row) == fields or not is_remark(row)):
                     if filled > fields or len(row) < fields:
                         problem = _misfit(len(row), fields, self.separator)
-                        raise FraudscoreError(f"{self.source}, line {first + done}: {problem}")
+                        raise self._fault(first + done, lines[done], problem)
                     rows.append(row[:fields])
                     starts.append(first + done)
                 done = records.line_num
         except csv.Error as error:
             if "unexpected end of data" not in str(error):
-                raise FraudscoreError(
-                    f"{self.source}, line {first + done}: {error}; check its quotes"
-                ) from None
+                problem = f"{error}; check its quotes"
+                raise self._fault(first + done, lines[done], problem) from None
         frame = pl.DataFrame(rows, self.schema, orient="row").select(pl.all().replace("", None))
-        return (frame, np.array(starts, np.int64)), first + done, "".join(lines[done:]).encode()
+        return Rows(frame, np.array(starts, np.int64)), first + done, "".join(lines[done:]).encode()
 
 
 def _sample(lines: list[str], separator: str) -> tuple[Header, int] | None:
@@ -163,6 +178,14 @@ def _sample(lines: list[str], separator: str) -> tuple[Header, int] | None:
         return None
     header = Header.find(rows, starts)
     return header, ends[header.index]
+
+
+def _quotes_end_cells(block: bytes, separator: str) -> bool:
+    """Whether each closing quote ends its cell or is doubled. polars would drop any other."""
+    data = np.frombuffer(block, np.uint8)
+    quotes = np.flatnonzero(data == ord('"'))
+    after = data.take(quotes[1::2] + 1, mode="clip").tobytes()
+    return len(quotes) % 2 == 0 and not after.translate(None, f'{separator}"\r\n'.encode())
 
 
 def _is_plain(rows: bytes, separator: str) -> bool:

@@ -37,10 +37,16 @@ class Excel(File):
         )
         self._lines = np.array(lines[start:], np.int64)
         self.schema = self._frame.schema
+        self._typed = {
+            name: self._lines[[type(row[j]) in (int, float) for row in rows[start:]]].tolist()
+            for j, name in enumerate(names)
+            if self.schema[name] == pl.String
+        }
 
     def rows(self, numeric: Collection[str] = ()) -> Iterator[Rows]:
         for start in range(0, len(self._frame), BATCH_ROWS):
-            yield self._frame.slice(start, BATCH_ROWS), self._lines[start : start + BATCH_ROWS]
+            batch = slice(start, start + BATCH_ROWS)
+            yield Rows(self._frame[batch], self._lines[batch], lambda n: self._typed.get(n, []))
 
 
 def _only_sheet(source: Source) -> Sequence[Sequence[object]]:

@@ -2,16 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 import polars as pl
 
 from fraudscore.arrays import Ints
 from fraudscore.errors import FraudscoreError
+from fraudscore.tables.chunks import Typed
 from fraudscore.tables.formats.header import Header
 
 BATCH_ROWS = 16_384
 
-Rows = tuple[pl.DataFrame, Ints]  # Some rows, and where each starts in the file, from 1.
+
+class Rows(NamedTuple):
+    """Some rows of a file."""
+
+    frame: pl.DataFrame
+    lines: Ints  # (n,) where each row starts in the file, from 1
+    typed: Typed | None = None
 
 
 class EmptyError(FraudscoreError):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.names import fold, listing
 from fraudscore.tables.chunks import UNNAMED
+from fraudscore.tables.notation import BLANK
 from fraudscore.tables.sources import Source
 
 SAMPLE_ROWS = 150
@@ -14,6 +15,7 @@ _TITLE_ROWS = 50  # At most this many are passed over.
 # A number, an amount, a date or a time.
 _VALUE = re.compile(r"\W*\d[\W\d]*([eET][\W\d]*\d)?Z?\W*")
 _UNSPLIT = re.compile(r"[;\t|]|,\S")  # A sign that the row was split at the wrong separator.
+_BRACKETS = re.compile(r"\(.*?\)|\[.*?\]")
 
 Row = Sequence[str]
 
@@ -97,6 +99,26 @@ def _filled(row: Row) -> list[str]:
     return [fold(cell) for cell in row if cell.strip()]
 
 
+def _is_spaced(row: Row) -> bool:
+    """Whether a space follows each separator, as it follows each comma of a sentence."""
+    return width(row) > 1 and all(cell.startswith(" ") for cell in row[1 : width(row)])
+
+
+def _is_unsplit(cell: str, below: Row) -> bool:
+    """Whether this cell and most of those below it still hold a separator."""
+    alike = sum(bool(_UNSPLIT.search(other)) for other in below)
+    return bool(_UNSPLIT.search(_BRACKETS.sub("", cell))) and alike >= len(below) / 2
+
+
+def _contrast(cell: str, below: Row) -> int:
+    """1 for a name above values, -1 for a value above values, and otherwise 0."""
+    others = [other for other in _filled(below) if not re.match(BLANK, other)]
+    values = sum(bool(_VALUE.fullmatch(other)) for other in others)
+    if values <= len(others) / 2 or re.match(BLANK, cell.strip()):
+        return 0
+    return -1 if _VALUE.fullmatch(cell) else 1
+
+
 def _outranks(row: Row, earlier: Row, below: Sequence[Row]) -> bool:
     """Whether `row` is a header, and `earlier` only a title or a comment above it."""
     names, title = _filled(row), _filled(earlier)
@@ -105,10 +127,20 @@ def _outranks(row: Row, earlier: Row, below: Sequence[Row]) -> bool:
     is_comment = earlier[0].startswith(("# ", "//")) and not any(map(_VALUE.fullmatch, names))
     is_indexed = not earlier[0].strip() and len(title) + 1 == width(earlier) == width(row)
     is_wider = len(names) > len(title) and not is_indexed
-    if not (is_wider or is_comment or (names[0] == "id" and "id" not in title)):
+    is_sentence = _is_spaced(earlier) and not _is_spaced(row) and "id" not in title
+    has_id = names[0] == "id" and "id" not in title
+    if not (is_wider or is_comment or is_sentence or has_id) or row[0].startswith(("# ", "//")):
         return False
-    if any(map(_UNSPLIT.search, names)) or row[0].startswith(("# ", "//")):
+    columns = [[cells[j] for cells in below if j < len(cells)] for j in range(len(row))]
+    if any(map(_is_unsplit, row, columns)):
         return False
+    if not (is_comment or has_id):
+        # A row of data is wider than its header if it has a note in a column with no name.
+        contrast = sum(map(_contrast, row, columns))
+        is_filled = all(len(_filled(cells)) > len(below) / 2 for cells in columns[len(title) :])
+        is_short = len(earlier) < len(row) or (len(title) == 1 and is_filled)
+        if contrast < 0 or (contrast == 0 and not (is_wider and is_short and "id" not in title)):
+            return False
     if sum(not _VALUE.fullmatch(name) for name in names) <= len(names) / 2:
         return False
     if not below:

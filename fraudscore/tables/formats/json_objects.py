@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Collection, Iterator
+from functools import cache
 
 import msgspec
 import numpy as np
 import polars as pl
 
 from fraudscore.errors import FraudscoreError
+from fraudscore.tables.chunks import Typed
 from fraudscore.tables.formats.file import BATCH_ROWS, EmptyError, File, Rows
 from fraudscore.tables.formats.header import column_names
 from fraudscore.tables.sources import BOM, Source
@@ -57,7 +59,19 @@ class JsonObjects(File):
                     f"{self.source}, {self.unit}s {numbers[0]} to {numbers[-1]}: {error}"
                 ) from None
             frame.columns = self.schema.names()
-            yield frame, np.array(numbers)
+            yield Rows(frame, np.array(numbers), self._typed(numbers, objects))
+
+    def _typed(self, places: list[int], objects: list[bytes]) -> Typed:
+        """The objects are decoded again only if a column's notation is in doubt."""
+        keys = dict(zip(self.schema, self._keys, strict=True))
+        decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+        rows = cache(lambda: list(zip(places, map(decode, objects), strict=True)))
+
+        def typed(name: str) -> list[int]:
+            key = keys.get(name, name)
+            return [at for at, row in rows() if key in row and bytes(row[key])[0] in b"-0123456789"]
+
+        return typed
 
     def _objects(self) -> Iterator[tuple[list[int], list[bytes]]]:
         """Some objects at a time, each as one line, with their places."""

@@ -30,7 +30,7 @@ class Parquet(File):
         first = 1
         with self._open() as file:
             for batch in file.iter_batches(batch_size=BATCH_ROWS):
-                yield self._frame(batch.columns), np.arange(first, first + len(batch))
+                yield Rows(self._frame(batch.columns), np.arange(first, first + len(batch)))
                 first += len(batch)
 
     def _frame(self, columns: list[pa.Array]) -> pl.DataFrame:

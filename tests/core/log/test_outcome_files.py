@@ -70,6 +70,8 @@ READ = {
     "a correction": ("id,fraud\nb,1\na,1\nb,0\n", [], FIRST),
     "padding": ("date, id\n2026-03-04, a\n2026-03-05,b\u00a0\n", [], BOTH),
     "floats": ("id\n1001.0\n007\n1.5\n12e45\n", [], {"1001": 1, "007": 1, "1.5": 1, "12e45": 1}),
+    "a count of rows": ("id\na\nb\n(2 rows)\n", [], BOTH),
+    "joined files": ("id\na\nTotal\n# end of report\nid\nb\n", [], BOTH),
     "a total": ("id,amount,fraud\na,80,1\nb,25,0\nTotal,105,\n", [], FIRST),
     "a total with no id": ("day,id,amount\n4/3/26,a,8\n5/3/26,b,2\nGrand total,,10\n", [], BOTH),
 }
@@ -99,6 +101,7 @@ REFUSED = {
     "rounded this id to '8.81533E+15'": ("id\na\n8.81533E+15\n", []),
     "may have lost digits": ("id\n9007199254740994.0\n", []),
     "'#N/A' stands for a missing id": ("id\na\n#N/A\n", []),
+    "row of totals": ("id\na\nTotal\nb\n", []),
     "1 to 256 characters": (f"id\n{'x' * 257}\n", []),
 }
 

@@ -1,8 +1,10 @@
+import json
 import math
 
 import numpy as np
 import polars as pl
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -50,6 +52,8 @@ READ = {
     "1,23,456.00 7": [123456, 7],
     "$20.90 -$1,000 $-3 ($4.00) $(5) 6": [20.9, -1000, -3, -4, -5, 6],
     "1.234\u00a0€ 2,50€": [1234, 2.5],
+    "$1,234.00 $- $(5.00)": [1234, 0, -5],
+    "2,50€ -€": [2.5, 0],
     "R$5,00 R$1.000": [5, 1000],
     "\u22122.5 3.5- (4)": [-2.5, -3.5, -4],
 }
@@ -65,6 +69,7 @@ def test_the_column_as_a_whole_shows_how_to_read_it(saved, cells, expected):
 REFUSED = {
     "1,234 5": "'1,234' may mean 1.234 or 1234",
     "1.234 5,678": "'1.234' may mean 1.234 or 1234",
+    "1.234 950 12.500": "'1.234' may mean 1.234 or 1234",
     "€1.234 €5": "may mean",
     "0.5 0,5": "'0,5' does not fit the decimal point",
     "0,5 0.5": "'0.5' does not fit the decimal comma",
@@ -85,14 +90,50 @@ def test_a_column_that_does_not_show_it_names_the_cause(saved, cells, cause):
         numbers(saved(a=cells.split(" ")))
 
 
-def test_other_columns_can_show_a_decimal_mark_but_never_a_thousands_separator(saved):
-    assert numbers(saved(a=["1,096", "2"], b=["0,5", "1"])) == [1.096, 2]
-    for a, b in [("1,096", "0.5"), ("1.096", "0,5")]:
+def test_other_numbers_can_show_a_decimal_mark_but_never_a_thousands_separator(tmp_path):
+    def first(a, b, c, names="abc"):
+        (chunk,) = table(tmp_path, "semicolons", a=[a], b=[b], c=[c]).chunks()
+        return chunk.numbers(list(names), blanks=())[0, 0]
+
+    assert first("1,096", "0,5", "2,25") == 1.096
+    for case in [
+        ("1,096", "0.5", "0.5"),
+        ("1.096", "0,5", "0,5"),
+        ("1,096", "1,2", "3"),  # One column with commas may hold lists.
+        ("1,096", "1,2", "4,7", "a"),  # So may any number of columns that are not used.
+    ]:
         with pytest.raises(FraudscoreError, match="may mean"):
-            numbers(saved(a=[a, "2"], b=[b, "1"]))
+            first(*case)
 
 
-def test_three_decimals_alone_are_doubted_only_between_semicolons(tmp_path):
+@pytest.mark.parametrize(
+    "cells", ["1.234 950.000 12.500", "1.234 950 12.5", "1.234 950", "12.500 950 0.125", "1.500 0"]
+)
+def test_three_decimals_between_tabs_are_decimals_unless_they_look_like_thousands(tmp_path, cells):
+    def read(cells):
+        (tmp_path / "rows.tsv").write_text("id\ta\n" + "".join(f"x\t{c}\n" for c in cells.split()))
+        return numbers(open_tables([tmp_path / "rows.tsv"])[0])
+
+    assert read(cells) == list(map(float, cells.split()))
+    with pytest.raises(FraudscoreError, match=r"may mean.*no thousands separator"):
+        read("1.234 950 12.500")
+
+
+@pytest.mark.parametrize("name", ["rows.json", "rows.xlsx"])
+def test_a_stored_number_keeps_its_value_and_settles_nothing(tmp_path, name):
+    def read(*cells):
+        (tmp_path / "rows.json").write_text(json.dumps([{"a": cell} for cell in cells]))
+        with xlsxwriter.Workbook(tmp_path / "rows.xlsx") as book:
+            book.add_worksheet().write_column("A1", ["a", *cells])
+        return numbers(open_tables([tmp_path / name])[0])
+
+    assert read(1.234, "12,5", 7, "1.234", -2.125) == [1.234, 12.5, 7, 1234, -2.125]
+    assert read("12,50 €", 19.99) == [12.5, 19.99]
+    with pytest.raises(FraudscoreError, match="'1,234' may mean"):
+        read(0.5, "1,234")
+
+
+def test_three_decimals_alone_are_doubted_between_semicolons(tmp_path):
     assert numbers(table(tmp_path, "commas", a=["1.234", "5"])) == [1.234, 5]
     assert numbers(table(tmp_path, "semicolons", a=["1.234", "5"], b=["1", "0.5"])) == [1.234, 5]
     with pytest.raises(FraudscoreError, match="may mean"):

@@ -55,6 +55,16 @@ SAME = {
     "a title as wide as the table": "Card export,,\nShop:,Example Ltd,\n,,\n" + CLEAN,
     "a title with commas": "March 4, 2026, by us, for you\na;b;Class\n1;-2,5;0\n3;4;1\n1e5;0,5;0",
     "comments": "# cards, all of them, with labels, in order\n# version 2\n" + CLEAN,
+    "a title that is a sentence": "Cards, labelled, March 2026\n" + CLEAN,
+    "a title and a comma in a name": 'Cards\n"n (EUR,net)",' + CLEAN.replace("\n", '\n"1,5",', 3),
+    "a note with no name": "a,b,Class,\n1,-2.5,0,\n3,4,1,called bank\n1e5,0.5,0,\n",
+    "a count of rows": CLEAN.replace("\n", "\n--,--,-----\n", 1) + "\n(3 rows affected)\n",
+    "a closing comment": CLEAN + "# end of report,,\n",
+    "joined files": CLEAN.replace("\n3,", "\n(1 row)\n\ufeffa,b,Class\n3,"),
+    "totals": "n," + CLEAN.replace("\n", "\nx,", 3) + "Total,100004,2,1\n(4 rows)\n",
+    "subtotals": "n,a,b,Class\nx,1,-2.5,0\nSubtotal,1,,\ny,3,4,1\nz,1e5,.5,0\n,Total,2,1\n",
+    "a shop named Total": "n,a,b,Class\nTotal,1,-2.5,0\nx,3,4,1\nTotal,1e5,.5,0\n",
+    "a path in quotes": "n," + CLEAN.replace("\n", '\n"C:\\",', 3),
     "groups above the names": "Features,,Label\n" + CLEAN,
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "decimal commas and tabs": CLEAN.replace(",", "\t").replace(".", ","),
@@ -83,7 +93,12 @@ REFUSED = {
     "has no header: line 1": "x,1,2.5,0\ny,3,4,1\n",
     "has no header: line 2": "\nx,0,2.5,0\ny,3,4,1\n",
     "Line 2 looks like the header": "Cards,of,March\n" + CLEAN,
-    "line 5.*row of totals": "n," + CLEAN.replace("\n", "\nx,", 3) + "Total,100004,2,\n",
+    "line 3.*row of totals": "n,a,b,Class\nx,1,2,0\nTotal,1,2,\ny,3,4,1\n",
+    "line 3: a second header": "a,b,Class\n1,2,0\nb,a,Class\n3,4,1\n",
+    "line 2: .*Spark.*escape": 'n,a,b,Class\n"Joe \\"Big\\" Bar",1,2,0\nx,3,4,1\n',
+    "line 3: .*Spark": 'n,a,b,Class\nx,3,4,1\n"5\\"",1,2,0\n',
+    "line 2: .*check its quotes": 'n,a,b,Class\n"Joe "Big" Bar",1,2,0\nx,3,4,1\n',
+    "an Excel workbook": b"PK\x03\x04\x14\x00\xff",
     "line 3: 5 fields": "a,b,Class,x\n1,2,0,7\na,b,Class,y,z\n3,4,1,8,9\n5,6,0,8,9\n",
     "line 3: 4 fields": "a,b,Class\n1,2,0\na,b,Class,note\n3,4,1,x\n5,6,0,y\n",
     "duplicate column name 'A'": "a,b,A,Class\n1,2,3,0\n",
@@ -113,11 +128,24 @@ def test_a_title_above_a_narrow_table_of_ids_is_passed_over(tmp_path, above, tab
 
 @pytest.mark.parametrize(
     "content",
-    [",name\nx,p\ny,q\nz,r\n", "ref,country\nx,ID\ny,DE\nz,NA\n", "0,1,c\nx,y,z\nu,v,w\np,q,r\n"],
+    [
+        "id,label,\np1,1,\np2,0,called bank\np3,1,\n",
+        "ref,why,\nx,lost,\ny,twice,called\nz,lost,\n",
+        "id,\nx,called\ny,wrote\nz,\n",
+        "ref,n,\nx,NA,called\ny,1,\nz,2,\n",
+        ",name\nx,p\ny,q\nz,r\n",
+        "ref,country\nx,ID\ny,DE\nz,NA\n",
+        "0,1,c\nx,y,z\nu,v,w\np,q,r\n",
+    ],
 )
 def test_a_row_of_text_is_not_taken_for_the_header(tmp_path, content):
     (tmp_path / "rows.csv").write_text(content)
     assert sum(len(chunk.frame) for chunk in open_tables([tmp_path / "rows.csv"])[0].chunks()) == 3
+
+
+def test_a_title_with_a_comma_is_not_the_header_of_two_columns(tmp_path):
+    (tmp_path / "rows.csv").write_text("Chargebacks, March 2026\ncharge,fraud\na,1\nb,0\n")
+    assert open_tables([tmp_path / "rows.csv"])[0].schema.names() == ["charge", "fraud"]
 
 
 def test_a_missing_column_does_not_blame_title_rows(tmp_path):

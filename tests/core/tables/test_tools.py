@@ -190,6 +190,21 @@ def test_a_uuid_from_duckdb_is_its_usual_text():
     assert chunks("ids.parquet")[0].texts("id").to_list() == expected
 
 
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
+def test_an_infinite_time_is_written_as_it_was_stored(run, kind):
+    ends = "unnest(['infinity', '-infinity', '2026-03-04 12:00', NULL])"
+    cards = f"FROM '{SAMPLE}' LIMIT 1"
+    duckdb.sql(f"COPY (SELECT *, {ends}::{kind} AS until FROM ({cards})) TO 'ends.parquet'")
+    run("score", GAUSSIAN, "ends.parquet", "--out", "scored.csv")
+    for until in (pl.read_csv("scored.csv")["until"], chunks("ends.parquet")[0].texts("until")):
+        assert until.str.head(10).to_list() == ["infinity", "-infinity", "2026-03-04", None]
+
+
+def test_a_sheet_ends_before_its_row_of_totals():
+    pl.DataFrame({"id": ["a", "b", "Total"], "amount": [1.5, 2, 3.5]}).write_excel("book.xlsx")
+    assert [chunk.frame.rows() for chunk in chunks("book.xlsx")] == [[("a", 1.5), ("b", 2)]]
+
+
 def test_a_far_date_in_int96_does_not_wrap_around():
     days = [datetime(9999, 12, 31), datetime(1, 1, 1), datetime(2026, 3, 4, 5, 6, 7, 8)]
     pq.write_table(pa.table({"until": days}), "spark.parquet", use_deprecated_int96_timestamps=True)
