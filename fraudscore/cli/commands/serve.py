@@ -34,8 +34,8 @@ def serve(**given: object) -> None:
 
     from uvicorn import Config, Server
     from uvicorn.config import STARTUP_FAILURE
-    from uvicorn.supervisors import Multiprocess
 
+    from fraudscore.cli.supervisor import Supervisor
     from fraudscore.cli.worker import app
 
     settings = app.state.service.settings
@@ -67,7 +67,7 @@ def serve(**given: object) -> None:
         return
     with TemporaryDirectory(prefix="fraudscore-", dir=settings.metrics_dir) as shared:
         os.environ.update(FRAUDSCORE_METRICS_DIR=shared, FRAUDSCORE_HANDOVER=f"{shared}/handover")
-        supervisor = Multiprocess(config, sockets)
+        supervisor = Supervisor(config, sockets)
         supervisor.run()
     if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
         raise FraudscoreError("a worker could not start; its error is above")
