@@ -13,7 +13,9 @@ from app.http.budget import SMALL, Claim
 
 MAX_BYTES = 16 * 2**20
 SLOW_TO_UNPACK = 2**11  # Bytes, which may become a thousand times as many.
-_FORMATS = {b"gzip": 16 + zlib.MAX_WBITS, b"deflate": zlib.MAX_WBITS}
+MAX_MEMBERS = 1024  # Of a gzip body. Each one costs a copy of the bytes that follow it.
+_GZIP = 16 + zlib.MAX_WBITS
+_FORMATS = {b"gzip": _GZIP, b"x-gzip": _GZIP, b"deflate": zlib.MAX_WBITS}
 
 
 async def read_body(scope: Scope, receive: Receive, timeout: float) -> bytes:
@@ -50,12 +52,20 @@ class _Unpacker:
             advice = "Content-Encoding must be gzip or deflate, or be left out"
             raise HTTPException(415, advice, {"Accept-Encoding": "gzip, deflate"})
         self._name, self._size = encoding.decode(), 0
-        self._stream = zlib.decompressobj(_FORMATS[encoding])
+        self._format, self._members = _FORMATS[encoding], 1
+        self._stream = zlib.decompressobj(self._format)
 
-    def unpack(self, part: bytes, more: bool) -> bytes:
+    def unpack(self, part: bytes, more: bool) -> bytearray:
         self._size = _checked(self._size + len(part))
         with suppress(zlib.error):
-            _checked(len(unpacked := self._stream.decompress(part, MAX_BYTES + 1)))
+            unpacked = bytearray(self._stream.decompress(part, MAX_BYTES + 1))
+            while (rest := self._stream.unused_data) and self._format == _GZIP:
+                self._members += 1
+                if self._members > MAX_MEMBERS:
+                    raise TooLargeError(f"the body is over the limit of {MAX_MEMBERS} gzip members")
+                self._stream = zlib.decompressobj(_GZIP)
+                unpacked += self._stream.decompress(rest, MAX_BYTES + 1 - _checked(len(unpacked)))
+            _checked(len(unpacked))
             if (more or self._stream.eof) and not self._stream.unused_data:
                 return unpacked
         raise InvalidError(["body"], f"the body is not one whole {self._name} stream")

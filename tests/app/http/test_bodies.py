@@ -12,8 +12,13 @@ BODY = dumps(FRAUD).encode()
 PACKED = gzip.compress(BODY)
 
 
+def in_members(body):
+    return b"".join(gzip.compress(body[at : at + 9000]) for at in range(0, len(body), 9000))
+
+
 @pytest.mark.parametrize(
-    ("encoding", "pack"), [("GZIP", gzip.compress), ("deflate", zlib.compress)]
+    ("encoding", "pack"),
+    [("GZIP", gzip.compress), ("x-gzip", in_members), ("deflate", zlib.compress)],
 )
 def test_a_compressed_body_is_scored_like_a_plain_one(server, encoding, pack):
     rows = [FRAUD | {"V1": i / 7, "id": i} for i in range(10_000)]
@@ -27,7 +32,10 @@ def test_a_compressed_body_is_scored_like_a_plain_one(server, encoding, pack):
     [
         ("gzip", BODY, 422, "not one whole gzip"),
         ("gzip", PACKED[:-1], 422, "not one whole gzip"),
-        ("gzip", PACKED * 2, 422, "not one whole gzip"),
+        ("gzip", PACKED + b"junk", 422, "not one whole gzip"),
+        ("gzip", PACKED + PACKED[:-1], 422, "not one whole gzip"),
+        ("gzip", gzip.compress(b" " * 2**23) * 3, 413, "16 MiB"),
+        ("gzip", gzip.compress(b"") * 1025, 413, "1024 gzip members"),
         ("deflate", PACKED, 422, "not one whole deflate"),
         ("gzip", gzip.compress(BODY + b" " * 2**24), 413, "16 MiB"),
         ("br", BODY, 415, "gzip or deflate"),
