@@ -41,9 +41,11 @@ class Application(FastAPI):
         timeout, count = settings.body_timeout, service.metrics.request
         bare = partial(Endpoint, access=service.access, timeout=timeout, count=count)
         infer = bare("/v2/infer", partial(v2.infer, service))
+        batch = bare("/score/batch", partial(score.batch, service))
+        self.plain_endpoints = {b"/score/batch": batch, b"/v2/models/fraudscore/infer": infer}
         for path, endpoint in {
             "/score": bare("/score", self._score),
-            "/score/batch": bare("/score/batch", partial(score.batch, service)),
+            "/score/batch": batch,
             **{f"{path}/infer": infer for path in v2.MODEL_PATHS},
         }.items():
             self.router.routes.append(Route(path, endpoint, methods=["POST"]))

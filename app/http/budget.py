@@ -45,6 +45,14 @@ class Claim:
         """Hold room for a body. Large ones leave a third of their share for work and answers."""
         self.resize(size, spare=self.budget.large.size // 3 if size > SMALL else 0)
 
+    def admit_least(self) -> bool:
+        """A quicker `admit`, for an empty claim and at most LEAST bytes. False means no room."""
+        share = self._share = self.budget.small
+        if fits := share.free >= LEAST:
+            share.free -= LEAST
+            self._held = LEAST
+        return fits
+
     def add(self, size: int) -> None:
         self.resize(self._wanted + size, spare=0)
 

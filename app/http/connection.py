@@ -2,19 +2,22 @@
 
 import asyncio
 import heapq
+import re
 import resource
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from time import perf_counter_ns
 from typing import Any
+from urllib.parse import unquote
 
 import zttp
 from uvicorn.protocols.http.flow_control import CLOSE_HEADER, FlowControl
 from uvicorn.protocols.http.zttp_impl import RequestResponseCycle, ZttpProtocol
 
 from app.errors import BusyError
-from app.http.budget import BUSY, LEAST, Budget
+from app.http.budget import BUSY, LEAST, PIECE, Budget
 from app.http.errors import TEXT, Reply, error_reply
 
 MAX_CONNECTIONS = 4096
@@ -22,11 +25,22 @@ SPARE_FILES = 128  # Descriptors that are kept for the store, the log and new ar
 MOST_BUFFERED = 2**18 + 2**16  # One read of the socket, on top of a head or of unread body.
 PARTING_SECONDS = 1  # At shutdown, for a request that is already on its way.
 REFUSAL = error_reply("/score", BusyError(BUSY))
+INVALID = "Invalid HTTP request received."
+LARGE_HEAD = " Its head is too large: send under 100 headers, 16 KiB in a line and 64 KiB in all."
+_ORIGIN = re.compile(rb"https?://[^/]*", re.IGNORECASE)
 
 
 def _most_connections() -> int:
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return min(max(files - SPARE_FILES, files // 2), MAX_CONNECTIONS)
+
+
+def _without_origin(app: Callable[..., Awaitable[None]], scope: Any, *rest: Any) -> Awaitable[None]:
+    """Call `app`, with `/score` for the absolute form `http://host/score` (RFC 9112, 3.2.2)."""
+    if origin := _ORIGIN.match(scope["raw_path"]):
+        path = scope["raw_path"][origin.end() :] or b"/"
+        scope.update(raw_path=path, path=unquote(path))
+    return app(scope, *rest)
 
 
 @dataclass(frozen=True)
@@ -51,24 +65,38 @@ class _Flow(FlowControl):
 
 
 class Connection(ZttpProtocol):
-    """One client's connection. It has one request at a time, and reads little beyond that one."""
+    """One client's connection. It has one request at a time, and reads little beyond that one.
+
+    State       How to tell                          Ends when                 Limit of time
+    Idle        `_idle`                              a byte comes              keep-alive
+    Head        none of the others                   the head is whole         timeout
+    Taken       `taken`                              the subclass answers      none
+    In a route  `cycle`, with its answer unfinished  the route answers         the route's own
+    Discarding  `cycle`, answered, with `more_body`  the body ends             timeout
+    Lingering   the same, and `_lingering`           the client closes         timeout
+    Stalled     `_stalled`                           the client reads          timeout
+
+    In any state, `_ended` means that it closes once the requests that have come are answered.
+    """
 
     # With over thirty attributes in its dictionary, Python would look up each of them slowly.
     __slots__ = (
         *("limits", "taken", "since", "_idle", "_stalled", "_ended", "_received", "_held"),
-        *("_unread", "_timeout", "_keep_alive", "_timer"),
+        *("_unread", "_timeout", "_keep_alive", "_timer", "_lingering", "_tail"),
     )
     flow: _Flow
     cycle: RequestResponseCycle | None  # type: ignore[assignment]
 
     def __init__(self, limits: Limits, **options: Any) -> None:
         super().__init__(**options)
-        self.limits = limits
+        self.limits, self.app = limits, partial(_without_origin, self.app)
         self.taken = False  # A subclass has a whole request, of which uvicorn knows nothing.
         self.since = perf_counter_ns()  # When the present request, or the present pause, began.
         self._idle = False  # Between requests. A new connection owes its first one.
         self._stalled = False  # The next request waits until the client reads the last answer.
         self._ended = False  # The client will send no more.
+        self._lingering = False  # We will send no more.
+        self._tail = b""  # The last byte that was read.
         self._received = self._held = 0  # Bytes since it was idle, and those on the budget.
         self._unread = 0.0  # Seconds for which the present answer has waited for the client.
         self._timeout, self._keep_alive = limits.timeout, limits.keep_alive
@@ -88,6 +116,8 @@ class Connection(ZttpProtocol):
         self._hold(0)
 
     def data_received(self, data: bytes) -> None:
+        if self._lingering:
+            return
         if self._idle:
             self._idle, self.since = False, perf_counter_ns()
         if (cycle := self.cycle) and cycle.response_complete and cycle.more_body:
@@ -97,13 +127,20 @@ class Connection(ZttpProtocol):
                 self._rest()
             return
         self._received += len(data)
-        if self._received > LEAST and not self._hold(min(self._received, MOST_BUFFERED)):
+        if self._received > LEAST and not self._hold(
+            max(min(self._received, MOST_BUFFERED), self._held)
+        ):
             self._refuse()
             return
         try:
-            self.handle_events(self.conn.receive_event(data))
-        except zttp.RemoteProtocolError:
-            self.handle_remote_protocol_error()
+            try:
+                event: zttp.Event = self.conn.receive_event(data)
+            except zttp.RemoteProtocolError as error:
+                event = self._after_empty_line(data, error)
+            self.handle_events(event)
+        except zttp.RemoteProtocolError as error:
+            self._reject(error)
+        self._tail = data[-1:]
         if self._held:
             self._pace()
 
@@ -114,7 +151,7 @@ class Connection(ZttpProtocol):
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        if not self._hold(MOST_BUFFERED):
+        if not self._hold(max(MOST_BUFFERED, self.transport.get_write_buffer_size())):
             self._drop()
 
     def resume_writing(self) -> None:
@@ -127,11 +164,23 @@ class Connection(ZttpProtocol):
         status, headers, body = reply
         conn = self.conn
         conn.send_response(status, [*headers, (b"content-length", b"%d" % len(body))])
+        sent = b""
+        while len(body) > PIECE:
+            conn.send_data(body[:PIECE])
+            sent, body = sent + conn.data_to_send(), body[PIECE:]
         conn.send_data(body)
         conn.end_message()
-        self.transport.write(conn.data_to_send())
+        self.transport.write(sent + conn.data_to_send())
         if conn.should_close():
             self.transport.close()
+
+    def close_gently(self) -> None:
+        """To close while a body is still coming would reset the connection, and lose the answer."""
+        if self._in_route() or not (self.cycle and self.cycle.more_body):
+            self.transport.close()
+        elif not self.transport.is_closing():
+            self._lingering = True
+            self.transport.write_eof()
 
     def on_response_complete(self) -> None:
         """Go on to the next request, if one has come."""
@@ -151,8 +200,8 @@ class Connection(ZttpProtocol):
                     self._rest()
                 else:
                     self.handle_events(event)
-            except zttp.RemoteProtocolError:
-                self.handle_remote_protocol_error()
+            except zttp.RemoteProtocolError as error:
+                self._reject(error)
         if self._ended or self.flow.read_paused:
             self._pace()
 
@@ -171,6 +220,21 @@ class Connection(ZttpProtocol):
     def _should_upgrade(self) -> bool:
         """An offer of HTTP/2, which Java and curl make, is declined without a warning."""
         return False
+
+    def _after_empty_line(self, data: bytes, error: zttp.RemoteProtocolError) -> zttp.Event:
+        """Parse afresh a head that follows an empty line (RFC 9112, 2.2), or raise `error`."""
+        if not (self.cycle or self.taken) and (self._tail == b"\n" or data.startswith(b"\r\n")):
+            conn = zttp.Connection(zttp.SERVER)
+            with suppress(zttp.RemoteProtocolError):
+                if type(event := conn.receive_event(data.lstrip(b"\r\n"))) is zttp.Request:
+                    self.conn = conn
+                    return event
+        raise error
+
+    def _reject(self, error: zttp.RemoteProtocolError) -> None:
+        message = INVALID + LARGE_HEAD * ("size limit" in str(error))
+        self.logger.warning(message)
+        self.send_400_response(message)
 
     def _has_request(self) -> bool:
         return self.taken or (self.cycle is not None and not self.cycle.more_body)

@@ -1,5 +1,6 @@
-"""The ASGI endpoint of a scoring route, whose handler takes and gives plain bytes."""
+"""The endpoint of a scoring route, whose handler takes and gives plain bytes."""
 
+import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from time import perf_counter_ns
@@ -9,8 +10,10 @@ from starlette.types import Receive, Scope, Send
 
 from app.http.access import SCORE, Access
 from app.http.bodies import read_body
-from app.http.errors import Reply, error_reply
+from app.http.errors import CRASH, Reply, error_reply
 from fraudscore.errors import FraudscoreError
+
+logger = logging.getLogger("fraudscore")
 
 
 @dataclass(slots=True)
@@ -39,3 +42,13 @@ class Endpoint:
         length = (b"content-length", b"%d" % len(body))
         await send({"type": "http.response.start", "status": status, "headers": [*headers, length]})
         await send({"type": "http.response.body", "body": body})
+
+    async def reply(self, scope: Scope, body: bytes) -> Reply:
+        """The handler's reply alone, for a caller that does the rest itself."""
+        try:
+            return await self.handler(scope, body)
+        except (HTTPException, FraudscoreError, OSError) as error:
+            return error_reply(self.route, error)
+        except Exception:  # Whatever it is, the request may not be left waiting.
+            logger.exception("Scoring failed")
+            return CRASH

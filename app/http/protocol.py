@@ -1,42 +1,47 @@
-"""The protocol of `fraudscore serve`, which answers a plain `POST /score` without ASGI.
+"""The protocol of `fraudscore serve`, which answers a plain scoring request without ASGI.
 
 A task, a scope and FastAPI's layers cost several times as much as a score. So a small request that
-has arrived whole, with the right key, goes straight to the batcher. uvicorn gets every other one,
-and the next request on the same connection is judged afresh. zttp parses and frames them all.
+has arrived whole, with the right key, goes straight to the batcher or to its route's handler.
+uvicorn gets every other one, and the next request on the same connection is judged afresh. zttp
+parses and frames them all.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from hmac import compare_digest
 from time import perf_counter_ns
+from types import SimpleNamespace
 from typing import Any
 
 from zttp import Data, EndOfMessage, Event, Request
 
-from app.http.budget import LEAST
-from app.http.connection import REFUSAL, Connection, Limits
-from app.http.errors import Reply
+from app.errors import BusyError
+from app.http.budget import BUSY, LEAST, Claim
+from app.http.connection import Connection, Limits
+from app.http.endpoint import Endpoint
+from app.http.errors import Reply, error_reply
 
 ROUTE = "/score"
 _PATH = ROUTE.encode()
 
 
 class Protocol(Connection):
-    """A connection that passes plain scoring requests to `submit`, and writes their replies."""
+    """A connection that passes plain requests to `submit`, for /score, or to one of `endpoints`."""
 
-    __slots__ = ("_authorization", "_count", "_share", "_submit")
+    __slots__ = ("_authorization", "_claim", "_count", "_endpoints", "_route", "_submit")
 
     def __init__(
         self,
         limits: Limits,
         submit: Callable[[bytes, bytes, Callable[[Reply], None]], None],
+        endpoints: Mapping[bytes, Endpoint],
         count: Callable[[str, int, int], None],
         authorization: bytes | None,
         **options: Any,
     ) -> None:
         super().__init__(limits, **options)
         self._submit, self._count, self._authorization = submit, count, authorization
-        self._share = limits.budget.small
+        self._endpoints, self._route, self._claim = endpoints, ROUTE, Claim(limits.budget)
 
     def handle_events(self, event: Event) -> None:
         if type(event) is not Request:
@@ -47,11 +52,21 @@ class Protocol(Connection):
             self._pass_on(event, data.data)
         else:
             self.taken = True
-            self._share.free -= LEAST
-            if self._share.free >= 0:
-                self._submit(event.query, data.data, self._answer)
+            endpoint = None if event.path == _PATH else self._endpoints[event.path]
+            self._route = endpoint.route if endpoint else ROUTE
+            if not self._claim.admit_least():
+                self.loop.call_soon(self._answer, error_reply(self._route, BusyError(BUSY)))
+            elif endpoint:
+                task = self.loop.create_task(self._call(endpoint, event, data.data))
+                task.add_done_callback(self.tasks.discard)
+                self.tasks.add(task)
             else:
-                self.loop.call_soon(self._answer, REFUSAL)
+                self._submit(event.query, data.data, self._answer)
+
+    async def _call(self, endpoint: Endpoint, request: Any, body: bytes) -> None:
+        headers = request.headers.to_list(lowercase_names=True)
+        scope = {"query_string": request.query, "headers": headers, "claim": self._claim}
+        self._answer(await endpoint.reply(scope, body))
 
     def _pass_on(self, request: Request, body: bytes) -> None:
         """Give uvicorn a request, with as much of its body as has been read here."""
@@ -60,12 +75,18 @@ class Protocol(Connection):
             self.cycle.body[:0] = body
             # An HTTP/1.0 client waits for the close, unless told otherwise, and it is not told.
             self.cycle.keep_alive &= request.http_version == b"1.1"
+            if self.cycle.more_body:
+                self.cycle.transport = SimpleNamespace(  # type: ignore[assignment]
+                    write=self.transport.write,
+                    is_closing=self.transport.is_closing,
+                    close=self.close_gently,
+                )
 
     def _is_plain(self, request: Request) -> bool:
         headers: Any = request.headers
         key = self._authorization
         return (
-            request.path == _PATH
+            (request.path == _PATH or request.path in self._endpoints)
             and request.method == b"POST"
             and request.http_version == b"1.1"
             and request.query.isascii()
@@ -78,8 +99,8 @@ class Protocol(Connection):
         )
 
     def _answer(self, reply: Reply) -> None:
-        self._share.free += LEAST
-        self._count(ROUTE, reply[0], perf_counter_ns() - self.since)
+        self._claim.release()
+        self._count(self._route, reply[0], perf_counter_ns() - self.since)
         if not self.transport.is_closing():
             self.write(reply)
             self.on_response_complete()

@@ -1,14 +1,21 @@
+import errno
 import re
 import signal
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from json import dumps
 
 import pytest
 
 import fraudscore
 from tests.support import FRAUD, GAUSSIAN, same, wait_for
-from tests.wire import request, response_on, start_request
+from tests.wire import request, response_on, responses_until_closed, start_request
+
+
+def refuses_connections(server):
+    with socket.socket() as connection:
+        return connection.connect_ex(("127.0.0.1", server.port)) == errno.ECONNREFUSED
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -17,6 +24,7 @@ def test_sigterm_finishes_the_requests_in_flight(serve, workers):
     with start_request(server, body) as connection:
         server.process.terminate()
         wait_for(lambda: "Waiting for connections to close" in server.log)
+        wait_for(lambda: refuses_connections(server), 5)
         connection.sendall(body[9:])
         assert response_on(connection)[1]["label"] == 1
     assert server.process.wait(30) == 0
@@ -100,3 +108,54 @@ def test_large_bodies_that_were_refused_are_not_kept(serve):
         ):
             assert server.post(path, content=body + padding).status_code in (400, 422)
     assert server.processes()[0].memory_info().rss < 200 * 2**20
+
+
+def test_a_worker_that_is_killed_during_a_ping_does_not_hold_up_the_stop(serve):
+    server = serve(workers=2)
+    parent, *children = server.processes()
+    worker = next(child for child in children if "spawn_main" in " ".join(child.cmdline()))
+    worker.suspend()
+    # The parent pings twice a second, so it is waiting for this worker once it stops waking.
+    wakings = []
+
+    def is_waiting():
+        wakings.append(parent.num_ctx_switches().voluntary)
+        return wakings[-50:] == [wakings[-1]] * 50
+
+    wait_for(is_waiting)
+    worker.kill()
+    server.process.terminate()
+    assert server.process.wait(20) == 0
+
+
+@pytest.mark.parametrize(("after", "before"), [(b"\r\n", b""), (b"", b"\r\n")])
+@pytest.mark.parametrize("padding", [0, 20_000])
+def test_an_empty_line_between_requests_is_ignored(server, after, before, padding):
+    with server.connect() as connection:
+        for _ in range(3):
+            connection.sendall(before + request(dumps(FRAUD) + " " * padding) + after)
+            assert response_on(connection)[0] == 200
+
+
+def test_a_target_may_be_a_whole_url(server):
+    with server.connect() as connection:
+        connection.sendall(request(dumps(FRAUD), f"{server.url}/score?threshold=1e9"))
+        status, answer = response_on(connection)
+    assert (status, answer["label"]) == (200, 0)
+
+
+def test_a_head_that_is_too_large_is_told_the_limits(server):
+    with server.connect() as connection:
+        connection.sendall(request("{}", headers=f"Cookie: {'c' * 20_000}\r\n"))
+        ((status, text),) = responses_until_closed(connection)
+    assert status == 400
+    assert b"16 KiB in a line" in text
+
+
+def test_a_client_that_sends_all_before_it_reads_gets_its_refusal(serve):
+    server = serve(api_key="key")
+    for key, size, status in (("wrong", 5, 401), ("key", 17, 413)):
+        headers = {"Connection": "close", "Authorization": f"Bearer {key}"}  # As urllib sends.
+        with closing(HTTPConnection("127.0.0.1", server.port, timeout=30)) as client:
+            client.request("POST", "/score/batch", bytes(size * 2**20), headers)
+            assert client.getresponse().status == status

@@ -13,6 +13,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from app.http.connection import LARGE_HEAD
 from tests.support import BIN, FRAUD, LEGITIMATE, Server
 from tests.wire import request, response_on, responses_until_closed
 
@@ -20,6 +21,9 @@ KEY = "Authorization: Bearer key\r\n"
 LAST = b"GET /healthz HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"
 PACKERS = {"": bytes, "identity": bytes, "gzip": gzip.compress, "deflate": zlib.compress}
 PLAIN = request(dumps(FRAUD), headers=KEY)
+INFER = "/v2/models/fraudscore/infer"
+TENSOR = dumps({"inputs": [{"name": "x", "datatype": "FP64", "shape": [1, 28], "data": [1] * 28}]})
+OTHERS = [request(dumps([FRAUD]), "/score/batch", KEY), request(TENSOR, INFER, KEY)]
 
 
 def mostly(usual, *others):
@@ -33,6 +37,8 @@ bodies = mostly(
     dumps(FRAUD | {"V2": "text"}),
     dumps(FRAUD) + " " * 20_000,
     dumps([FRAUD] * 300),
+    dumps([FRAUD, LEGITIMATE]),
+    TENSOR,
     dumps(FRAUD)[:-9],
     "",
 ).map(str.encode)
@@ -106,12 +112,14 @@ def exchange(server, stream, cuts):
 @pytest.mark.slow
 @settings(max_examples=300)
 @given(st.lists(requests(), max_size=4), st.lists(st.integers(0, 3000), max_size=4))
+@example([*OTHERS, request("[1]", "/score/batch", KEY), request("{}", INFER, KEY), PLAIN], [])
+@example([request(dumps([dict.fromkeys(FRAUD, 1)] * 50), "/score/batch?explain=true", KEY)], [])
 @example(
     [PLAIN, PLAIN.split(b"Content-Length")[0] + b"Transfer-Encoding: chunked\r\n\r\nx\r\n"], []
 )
 def test_any_requests_get_the_answers_that_plain_uvicorn_gives(both, sent, cuts):
     ours, plain = (exchange(server, b"".join(sent) + LAST, cuts) for server in both)
-    assert ours == plain
+    assert [(status, body.removesuffix(LARGE_HEAD.encode())) for status, body in ours] == plain
     assert ours or sent[0].startswith(b"HEAD")
 
 
@@ -129,7 +137,7 @@ def test_plain_requests_skip_asgi_even_after_a_health_check(serve, tmp_path, mon
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with serve(api_key="key").connect() as connection:
-        for sent in (PLAIN, b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n", PLAIN):
+        for sent in (PLAIN, b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n", PLAIN, *OTHERS):
             connection.sendall(sent)
             assert response_on(connection)[0] == 200
 
