@@ -57,8 +57,8 @@ class Service:
         if self.log is None:
             raise RefusedError(
                 f"{model.version} reads a history, which is kept in a database; run `fraudscore "
-                f"history load {model.version} PAST_PAYMENTS --database URL`, and serve "
-                "with that --database"
+                f"history load {model.version} PAST_PAYMENTS --models STORE --database URL`, "
+                "and serve with that --database"
             )
         if (live := self.watcher.live) and set(keys) <= set(live.model.inputs.roles.keys):
             return

@@ -152,7 +152,7 @@ def faults(bench: Bench) -> list[Table]:
                 table.append(
                     [
                         f"A week of {cards.name} on {name}",
-                        f"{count:,} payments; largest difference from `score`: {gap:.0e}",
+                        f"{count:,} payments; largest difference from `score`: {gap:.1g}",
                     ]
                 )
             table.append([f"20 times `kill -9` under load, on {name}", _crashes(directory, url())])

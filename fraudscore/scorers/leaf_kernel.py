@@ -1,6 +1,5 @@
 """The compiled loops that fill the tables of `leaf_tables`, and score rows against them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -10,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fraudscore.arrays import Floats, Ints
+from fraudscore.scorers.compiling import compiled
 
 BITS = 16
 SLOTS = BITS + 1  # The last slot of a word is worth 0: it is read when no bit is left.
@@ -51,14 +51,7 @@ def _vector_code(_context: Any, slots: Any, table: Any, row_of: Any, intervals: 
 _find_leaves: Any = intrinsic(_vector_code)
 
 
-def _compiled(function: Callable[..., None]) -> Any:
-    try:
-        return numba.njit(function, nogil=True, cache=True)
-    except RuntimeError:  # Nowhere to keep the cache, as on a read-only root.
-        return numba.njit(function, nogil=True)
-
-
-@_compiled
+@compiled
 def rule_out(table: Ints, lowest: Ints, highest: Ints, word: Ints, mask: Ints) -> None:
     """Clear each mask from its word, in the rows from its lowest to its highest."""
     for i in range(len(mask)):
@@ -66,7 +59,7 @@ def rule_out(table: Ints, lowest: Ints, highest: Ints, word: Ints, mask: Ints) -
             table[row, word[i]] &= ~mask[i]
 
 
-@_compiled
+@compiled
 def add_leaves(
     x: Floats,  # (n, d)
     scores: Floats,  # (n,) added to

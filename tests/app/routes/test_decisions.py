@@ -151,7 +151,7 @@ def test_drift_is_quiet_until_a_feature_moves(serve, database, tmp_path):
     (tmp_path / "model").write_bytes(artifact.encode(trained(made_up(20_000, 200))))
     server, x = (
         serve("--models", "model", database=database, database_wait=20, **TOKEN),
-        made_up(2000, 20, seed=1).x,
+        made_up(2000, 20, seed=1).values,
     )
 
     def drift(rows):

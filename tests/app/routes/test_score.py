@@ -10,7 +10,7 @@ from fraudscore import artifact
 from tests.support import BIN, ENSEMBLE, FRAUD, GAUSSIAN, LEGITIMATE, made_up, same, sample, trained
 
 MODEL = fraudscore.load(GAUSSIAN)
-X = sample().x
+X = sample().values
 ROWS = [dict(zip(MODEL.features, row, strict=True)) for row in X.tolist()]
 
 

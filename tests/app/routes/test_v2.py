@@ -13,7 +13,7 @@ with warnings.catch_warnings(action="ignore"):  # The clients' own deprecations.
     import tritonclient.http as triton
 
 MODEL = fraudscore.load(GAUSSIAN)
-X = sample().x[:1500]
+X = sample().values[:1500]
 INFER = "/v2/models/fraudscore/infer"
 
 

@@ -68,7 +68,7 @@ def test_any_row_gets_finite_numbers_or_an_error(model, x):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_the_size_of_the_batch_changes_no_score(model):
-    x = sample().x
+    x = sample().values
     assert same(
         np.concatenate([model.score(row[None]).log2_ratio for row in x]), model.score(x).log2_ratio
     )
