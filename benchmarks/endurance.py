@@ -45,7 +45,7 @@ class Rig:
             m.version: m for m in (self.store.add(p.read_bytes()) for p in (GAUSSIAN, ENSEMBLE))
         }
         self._next = cycle(reversed(self._models))
-        self._x = np.random.default_rng(0).choice(bench.cards.x, 500)
+        self._x = np.random.default_rng(0).choice(bench.cards.values, 500)
         self.bodies = encoded([row | {"id": i} for i, row in enumerate(objects(self._x))])
         self.server = Server(directory, workers=workers)
         self.swap()  # A process's first ensemble takes longer, and is left out of the figures.

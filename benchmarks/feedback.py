@@ -37,7 +37,7 @@ def _databases() -> Iterator[tuple[str, str, Path, Postgres | None]]:
 
 def crashes(bench: Bench) -> list[Table]:
     random = np.random.default_rng(0)
-    bodies = encoded(objects(random.choice(bench.cards.x, 500)))
+    bodies = encoded(objects(random.choice(bench.cards.values, 500)))
     table = [
         ["Event", "Answers", "With `logged: true`", "Of those, not in the log", "Failed requests"]
     ]
@@ -75,7 +75,7 @@ def crashes(bench: Bench) -> list[Table]:
 
 
 def volume(bench: Bench) -> list[Table]:
-    x, rows = bench.cards.x, 3_000_000
+    x, rows = bench.cards.values, 3_000_000
     batches, singles = (
         encoded([objects(x[i : i + 10_000]) for i in range(0, 100_000, 10_000)]),
         encoded(objects(x[:500])),
@@ -148,8 +148,8 @@ def loop(bench: Bench) -> list[Table]:
             ("A random held-out part", 0),
             ("The same, with V7 moved by one standard deviation", 1),
         ):
-            x = np.random.default_rng(1).permutation(data.x[held])[:5000]
-            x[:, 6] += shift * data.x[:, 6].std()
+            x = np.random.default_rng(1).permutation(data.values[held])[:5000]
+            x[:, 6] += shift * data.values[:, 6].std()
             server.post("/score/batch", json=objects(x))
             found = server.get("/monitor", headers=ADMIN).json()["drift"]
             highest = max(found["score"], *found["features"].values())
@@ -176,7 +176,7 @@ def loop(bench: Bench) -> list[Table]:
             ("Retrained", "Trained on the first half"), store.pointer().trail(), strict=True
         ):
             model = store.load(event.version)
-            blocked = model.log2_ratio(last.x) >= model.threshold
+            blocked = model.log2_ratio(last.values) >= model.threshold
             counts = [f"{blocked[last.y].sum()} of {last.y.sum()}", str(blocked[~last.y].sum())]
             table.append(
                 [label, *(f"{area:.3f}" for area in areas(model.log2_ratio, last)), *counts]
@@ -187,14 +187,16 @@ def loop(bench: Bench) -> list[Table]:
             "As its summary states": model.metadata.validation.out_of_fold.thresholds[
                 "block"
             ].false_positive_rate,
-            "On the last quarter": np.mean(model.log2_ratio(last.x[~last.y]) >= model.threshold),
+            "On the last quarter": np.mean(
+                model.log2_ratio(last.values[~last.y]) >= model.threshold
+            ),
         }
         stated += [[label, f"{share:.3%}"] for label, share in shares.items()]
     return [drift, _in_order(bench), table, stated]
 
 
 def _in_order(bench: Bench) -> Table:
-    model, x = fraudscore.load(GAUSSIAN), bench.cards.x
+    model, x = fraudscore.load(GAUSSIAN), bench.cards.values
     scores, reference, drifted, named = model.log2_ratio(x), model.reference, [], []
     for start in range(0, len(x) - ROWS + 1, ROWS):
         window, score = x[start : start + ROWS], scores[start : start + ROWS]

@@ -102,7 +102,7 @@ def _singles(server: Server) -> tuple[int, int, float]:
 
 
 def hogs(bench: Bench) -> list[Table]:
-    rows = objects(np.random.default_rng(0).choice(bench.cards.x, 10_000))
+    rows = objects(np.random.default_rng(0).choice(bench.cards.values, 10_000))
     single, (batch,) = _post("/score", dumps(FRAUD).encode()), encoded([rows])
     padded = encoded([[row | {"note": "x" * 850} for row in rows]])[0]
     packed = _post("/score/batch", gzip.compress(padded), "Content-Encoding: gzip\r\n")
@@ -188,7 +188,7 @@ async def _at_rate(port: int, request: bytes, rate: float) -> tuple[dict[bytes, 
 
 
 def overload(bench: Bench) -> list[Table]:
-    rows = objects(np.random.default_rng(0).choice(bench.cards.x, 1000))
+    rows = objects(np.random.default_rng(0).choice(bench.cards.values, 1000))
     logged = {"database": "sqlite:///log"}
     table = [
         [

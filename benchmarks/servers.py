@@ -120,7 +120,7 @@ class Running:
 
     def __init__(self, name: str, bench: Bench) -> None:
         self.recipe = recipe = RECIPES[name]()
-        rows = np.random.default_rng(0).choice(bench.cards.x, 2000)
+        rows = np.random.default_rng(0).choice(bench.cards.values, 2000)
         self.bodies = encoded(recipe.requests(rows))
         variables = (
             environment() | recipe.variables | {"QDA": str(bench.qda), "OMP_NUM_THREADS": "1"}

@@ -107,7 +107,7 @@ def batches(bench: Bench) -> list[Table]:
     ours = (OURS, ENSEMBLE)
     with _running(bench, [*ours, "FastAPI", "MLServer"]) as servers:
         for rows in (10, 1000, 10_000):
-            x = np.random.default_rng(rows).choice(bench.cards.x, rows)
+            x = np.random.default_rng(rows).choice(bench.cards.values, rows)
             arrays, tensors = encoded([objects(x)]), encoded([tensor(x)])
             described = {
                 "name": "x",

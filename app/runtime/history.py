@@ -124,5 +124,6 @@ def check_loaded(database: Database, model: Model) -> None:
         if missing := unloaded(connection, model.inputs):
             raise RefusedError(
                 f"{model.version} reads the history of {listing(missing)}, which was never loaded; "
-                f"run `fraudscore history load {model.version} PAST_PAYMENTS --database URL`"
+                f"run `fraudscore history load {model.version} PAST_PAYMENTS"
+                " --models STORE --database URL`"
             )
