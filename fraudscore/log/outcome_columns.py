@@ -30,6 +30,19 @@ def id_columns(names: list[str]) -> list[str]:
     return [name for name in names if _ID.search(_words(name))]
 
 
+def date_columns(chunk: Chunk) -> list[str]:
+    """The columns that hold dates. A time of day is not one, nor is an id of eight digits."""
+    found = []
+    for name in chunk.frame.columns:
+        cells = without_blanks(as_written(chunk.frame[name])).drop_nulls()
+        is_date = cells.str.contains(_DATE) & ~cells.str.contains(r"^\d\d?:")
+        if not re.search(r"date|time|created|\b(at|on)$", _words(name)):
+            is_date &= cells.str.contains(r"\D")
+        if len(cells) and is_date.all():
+            found.append(name)
+    return found
+
+
 def as_written(cells: pl.Series) -> pl.Series:
     """A column of any type as text, to show or to look up."""
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):

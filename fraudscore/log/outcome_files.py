@@ -10,6 +10,7 @@ from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.names import ESTIMATED, MAX_ID_LENGTH, fold, is_id, listing
 from fraudscore.log.database import Database
 from fraudscore.log.outcome_columns import as_written, id_columns, refuse_unless_all_fraud
+from fraudscore.log.outcome_order import refuse_stale_corrections
 from fraudscore.log.schema import payments
 from fraudscore.tables.chunks import TOTAL, Chunk
 from fraudscore.tables.reader import Table, require
@@ -44,6 +45,7 @@ def read_outcomes(tables: Sequence[Table], columns: Columns, log: Database) -> O
     outcomes, any_fraud, seen = Outcomes(), False, dict[str, None]()
     for table in tables:
         id_column, label = _choose(table, columns)
+        labelled = []
         for i, whole in enumerate(table.chunks()):
             if i == 0 and columns.id is None:
                 _refuse_other_ids(whole, id_column, log)
@@ -56,6 +58,8 @@ def read_outcomes(tables: Sequence[Table], columns: Columns, log: Database) -> O
             chunk = whole.filter(keep)
             if label:
                 frauds = chunk.labels(label, columns.fraud_values).tolist()
+                given = {"id": ids.filter(keep), "fraud": frauds, "line": chunk.lines}
+                labelled.append(pl.DataFrame(given, schema_overrides={"fraud": pl.Boolean}))
                 any_fraud |= any(frauds)
                 seen |= dict.fromkeys(chunk.texts(label).unique(maintain_order=True).head(9))
                 if columns.all_fraud and not all(frauds):
@@ -66,6 +70,8 @@ def read_outcomes(tables: Sequence[Table], columns: Columns, log: Database) -> O
                     refuse_unless_all_fraud(chunk, id_column, id_given=bool(columns.id))
                 frauds = [True] * len(chunk.frame)
             outcomes.frauds.update(zip(ids.filter(keep), frauds, strict=True))
+        if labelled:
+            refuse_stale_corrections(table, pl.concat(labelled))
         outcomes.totals += len(table.totals)
     if columns.fraud_values and seen and not any_fraud:
         # A mistyped value would record every fraud as legitimate.

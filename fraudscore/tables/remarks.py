@@ -50,23 +50,29 @@ class Sieve:
         """A plain `Total` row is held back until it is known whether more data follows it."""
         held: list[Rows] = []
         for rows in batches:
-            start = 0
-            for i, kind in [*self._others(rows), (len(rows.lines), _Kind.DATA)]:
-                if start < i:
-                    self._total_is_data |= bool(held)
-                    self._totals.difference_update(int(row.lines[0]) for row in held)
+            keep, waiting, start = np.ones(len(rows.lines), bool), list[int](), 0
+            for i, kind in [*self._others(rows), (len(keep), _Kind.DATA)]:
+                if start < i and (held or waiting):  # There is data below them.
+                    self._total_is_data = True
                     yield from held
-                    held = []
-                    yield _slice(rows, start, i)
+                    keep[waiting] = True
+                    held, waiting = [], []
                 if kind is _Kind.HEADER:
-                    held = []
+                    self._drop(*held, _some(rows, waiting))
+                    held, waiting = [], []
                 elif kind is _Kind.TOTAL:
                     if self._total_is_data:
-                        start = i
                         continue
-                    self._totals.add(int(rows.lines[i]))
-                    held.append(_slice(rows, i, i + 1))
-                start = i + 1
+                    waiting.append(i)
+                keep[i : (start := i + 1)] = False
+            if keep.any():
+                yield rows if keep.all() else _some(rows, np.flatnonzero(keep).tolist())
+            if waiting:
+                held.append(_some(rows, waiting))
+        self._drop(*held)
+
+    def _drop(self, *totals: Rows) -> None:
+        self._totals.update(line for rows in totals for line in rows.lines.tolist())
 
     def _others(self, rows: Rows) -> Iterator[tuple[int, _Kind]]:
         """The rows that may not be data. Only the first text of each row is searched."""
@@ -108,7 +114,5 @@ class Sieve:
         return _Kind.TOTAL
 
 
-def _slice(rows: Rows, start: int, end: int) -> Rows:
-    if end - start == len(rows.lines):
-        return rows
-    return rows._replace(frame=rows.frame[start:end], lines=rows.lines[start:end])
+def _some(rows: Rows, places: list[int]) -> Rows:
+    return rows._replace(frame=rows.frame[places, :], lines=rows.lines[places])

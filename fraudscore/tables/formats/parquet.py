@@ -9,8 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fraudscore.errors import FraudscoreError
+from fraudscore.inputs.names import listing
 from fraudscore.tables.formats.file import BATCH_ROWS, File, Rows
 from fraudscore.tables.formats.header import column_names
+from fraudscore.tables.formats.periods import frequency, period_texts
 from fraudscore.tables.sources import Source
 
 
@@ -23,6 +25,7 @@ class Parquet(File):
         self.source = source
         with self._open() as file:
             self._names = column_names(source, file.schema_arrow.names)
+            self._frequencies = [frequency(field) for field in file.schema_arrow]
             nothing = [pa.nulls(0, field.type) for field in file.schema_arrow]
             self.schema = self._frame(nothing).schema
 
@@ -34,7 +37,16 @@ class Parquet(File):
                 first += len(batch)
 
     def _frame(self, columns: list[pa.Array]) -> pl.DataFrame:
-        return pl.DataFrame(dict(zip(self._names, map(_series, columns), strict=True)))
+        cells = dict(zip(self._names, map(_series, columns), strict=True))
+        for name, step in zip(self._names, self._frequencies, strict=True):
+            if step:
+                if (texts := period_texts(cells[name], step)) is None:
+                    raise FraudscoreError(
+                        f"{self.source}, column {listing([name])}: cannot read pandas periods of "
+                        f"{listing([step])}; convert them with .dt.to_timestamp()"
+                    )
+                cells[name] = texts
+        return pl.DataFrame(cells)
 
     @contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:

@@ -68,6 +68,7 @@ READ = {
     ),
     "an estimate": ("id,Class,estimated_probability\na,1,\nb,0,\nc,1,0.4\n", [], FIRST),
     "a correction": ("id,fraud\nb,1\na,1\nb,0\n", [], FIRST),
+    "a newer correction": ("id,fraud,day\nb,1,28/02/26\na,1,\nb,0,01/03/26\n", [], FIRST),
     "padding": ("date, id\n2026-03-04, a\n2026-03-05,b\u00a0\n", [], BOTH),
     "floats": ("id\n1001.0\n007\n1.5\n12e45\n", [], {"1001": 1, "007": 1, "1.5": 1, "12e45": 1}),
     "a count of rows": ("id\na\nb\n(2 rows)\n", [], BOTH),
@@ -102,6 +103,11 @@ REFUSED = {
     "may have lost digits": ("id\n9007199254740994.0\n", []),
     "'#N/A' stands for a missing id": ("id\na\n#N/A\n", []),
     "row of totals": ("id\na\nTotal\nb\n", []),
+    "line 2, column 'day': 'a' has another outcome": (
+        "id,fraud,day\na,1,2026-03-09\nb,0,2026-03-05\na,0,2026-03-01\n",
+        [],
+    ),
+    "which is the newer": ("id,fraud,day\na,1,03/04/26\na,0,04/03/26\n", []),
     "1 to 256 characters": (f"id\n{'x' * 257}\n", []),
 }
 

@@ -205,6 +205,13 @@ def test_a_sheet_ends_before_its_row_of_totals():
     assert [chunk.frame.rows() for chunk in chunks("book.xlsx")] == [[("a", 1.5), ("b", 2)]]
 
 
+@pytest.mark.parametrize("step", ["Y", "Q", "Q-MAR", "M", "2M", "W", "W-WED", "D", "h", "min"])
+def test_a_pandas_period_is_the_text_that_pandas_shows(step):
+    periods = pd.period_range("2026-01-05 10:30", periods=3, freq=step)
+    pd.DataFrame({"p": pd.PeriodIndex([*periods, None])}).to_parquet("periods.parquet")
+    assert chunks("periods.parquet")[0].texts("p").to_list() == [*map(str, periods), None]
+
+
 def test_a_far_date_in_int96_does_not_wrap_around():
     days = [datetime(9999, 12, 31), datetime(1, 1, 1), datetime(2026, 3, 4, 5, 6, 7, 8)]
     pq.write_table(pa.table({"until": days}), "spark.parquet", use_deprecated_int96_timestamps=True)
