@@ -35,7 +35,7 @@ class Application(FastAPI):
             redoc_url=None,
             redirect_slashes=False,
         )
-        self.state.service, self.state.drift = service, health.DriftGauge(service)
+        self.state.service, self.state.gauges = service, health.log_gauges(service)
         self.singles = Batcher(partial(score.singles, service), CRASH)
 
         timeout, count = settings.body_timeout, service.metrics.request

@@ -62,7 +62,7 @@ class Service:
             )
         if (live := self.watcher.live) and set(keys) <= set(live.model.inputs.roles.keys):
             return
-        from app.runtime.history import check_loaded
+        from app.runtime.judging.history import check_loaded
 
         try:
             check_loaded(self.log.database, model)

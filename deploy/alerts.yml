@@ -7,11 +7,19 @@ groups:
         for: 1m
         annotations:
           summary: The old model is still serving. GET /model has the cause in load_error.
+      # It compares live versions, so a trial does not set it off.
       - alert: FraudscoreReplicasDisagree
         expr: count(count by (version) (fraudscore_model_info)) > 1
         for: 2m
         annotations:
           summary: Replicas serve different versions.
+      - alert: FraudscoreTrialNotScoring
+        expr: >
+          sum(rate(fraudscore_trial_payments_total{trial="unscored"}[5m]))
+          / sum(rate(fraudscore_trial_payments_total[5m])) > 0.01
+        for: 15m
+        annotations:
+          summary: The model on trial cannot score over 1% of payments. The live one answers them.
       - alert: FraudscoreDecisionsNotLogged
         expr: rate(fraudscore_log_failures_total[5m]) > 0
         for: 6m

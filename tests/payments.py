@@ -8,7 +8,7 @@ from fraudscore.inputs.description import Input, Inputs, Roles
 from tests.support import trained
 
 ROWS = simulate(cards=150, days=60, seed=1)
-ROLES = Roles("payment", "amount", "is_fraud", keys=(("card",), ("merchant",)), label_delay=3)
+ROLES = Roles("payment", "amount", "is_fraud", keys=(("card",), ("merchant",)), label_delay=3.0)
 KINDS = {
     "category": "category",
     "amount": "number",

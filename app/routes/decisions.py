@@ -135,7 +135,7 @@ async def report_outcomes(service: TheService, body: Body) -> dict[str, Any]:
 
 @router.get("/monitor")
 async def monitor(service: TheService, query: Annotated[Monitoring, Query()]) -> dict[str, Any]:
-    """Volume, decision rates, outcome coverage, precision, recall and drift."""
+    """Volume, decision rates, outcome coverage, precision, recall, drift and any trial."""
     from fraudscore.log.monitor import monitor
 
-    return await service.query(monitor, query.window(), query.settled, service.live().model.version)
+    return await service.query(monitor, query.window(), query.settled, *service.live().versions)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -9,12 +10,13 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from app.errors import NotReadyError
 from app.http import access
 from app.routes.dependencies import TheService, as_json, needs
 from app.service import Service
 from fraudscore.errors import DatabaseError
+from fraudscore.inputs.names import SETTLED_DAYS
 from fraudscore.records import Description
+from fraudscore.store.pointer import Trial
 
 router = APIRouter(tags=["Status"])
 
@@ -27,38 +29,59 @@ class LiveModel(Description, frozen=True):
     load_error: str | None
 
 
-class DriftGauge:
-    """Drift of the live model for /metrics, which must answer even while the database hangs.
+class LogGauge:
+    """A measurement of the log for /metrics, which must answer even while the database hangs.
 
-    A scrape starts a measurement. If that is slow, it gives the last one that finished.
+    A scrape starts a measurement. If that is slow, it gives the last one of the same subject.
     """
 
     FRESH_SECONDS = 5
+    REST = 20  # A slow measurement is followed by a rest that is this many times as long.
 
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, service: Service, measure: Callable[..., Any]) -> None:
+        self._service, self._function = service, measure
         self._measuring: asyncio.Future[None] | None = None
-        self._started = 0.0
-        self._last: dict[str, Any] | None = None
+        self._started = self._due = 0.0
+        self._subject: object = None
+        self._last: Any = None
 
-    async def read(self) -> dict[str, Any] | None:
+    async def read(self, *subject: Any) -> Any:
         if self._service.log is None:
             return None
-        stale = time.monotonic() > self._started + self.FRESH_SECONDS
-        if self._measuring is None or (self._measuring.done() and stale):
-            self._measuring = asyncio.ensure_future(self._measure())
+        if subject != self._subject:
+            self._subject, self._last, self._due = subject, None, 0
+        if self._measuring is None or (self._measuring.done() and time.monotonic() > self._due):
             self._started = time.monotonic()
+            self._measuring = asyncio.ensure_future(self._measure(subject))
         await asyncio.wait([self._measuring], timeout=max(self._started + 1 - time.monotonic(), 0))
-        live, last = self._service.watcher.live, self._last
-        return last if live and last and last["version"] == live.model.version else None
+        return self._last
 
-    async def _measure(self) -> None:
-        from fraudscore.log.drift import measure_drift
-        from fraudscore.log.reading import Window
+    async def _measure(self, subject: tuple[Any, ...]) -> None:
+        rest = 0.0
+        with suppress(DatabaseError):
+            found = await self._service.query(self._function, *subject)
+            if subject != self._subject:
+                return
+            self._last, rest = found, self.REST * (time.monotonic() - self._started)
+        self._due = self._started + max(self.FRESH_SECONDS, rest)
 
-        with suppress(DatabaseError, NotReadyError):
-            window = Window.between(None, None, self._service.live().model.version)
-            self._last = await self._service.query(measure_drift, window)
+
+def log_gauges(service: Service) -> tuple[LogGauge, LogGauge]:
+    return LogGauge(service, _drift), LogGauge(service, _trial)
+
+
+def _drift(database: Any, version: str) -> dict[str, Any]:
+    from fraudscore.log.drift import measure_drift
+    from fraudscore.log.reading import Window
+
+    return measure_drift(database, Window.between(None, None, version))
+
+
+def _trial(database: Any, version: str, trial: Trial) -> object:
+    from fraudscore.log.comparing.trial import measure_trial
+    from fraudscore.log.reading import Window
+
+    return measure_trial(database, Window.between(None, None), SETTLED_DAYS, version, trial)
 
 
 @router.get("/healthz")
@@ -84,8 +107,11 @@ async def live_model(service: TheService) -> Response:
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def prometheus_metrics(service: TheService, request: Request) -> Response:
-    drift, watcher = await request.app.state.drift.read(), service.watcher
-    text = service.metrics.exposition(
-        watcher.live.model if watcher.live else None, watcher.load_error, drift
-    )
+    live, (of_drift, of_trial) = service.watcher.live, request.app.state.gauges
+    drift, trial = live and await of_drift.read(live.model.version), []
+    if live and live.trial:
+        from app.runtime.judging.trial_gauges import trial_gauges
+
+        trial = [*trial_gauges(live.trial, await of_trial.read(*live.versions))]
+    text = service.metrics.exposition(live and live.model, service.watcher.load_error, drift, trial)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

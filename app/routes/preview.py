@@ -29,8 +29,8 @@ async def preview_model(
     service: TheService, version: str, query: Annotated[Previewing, Query()]
 ) -> Response:
     """What a version would have decided on recent logged payments, beside the live model."""
-    from fraudscore.contender import Contender
     from fraudscore.log.comparing.preview import preview, with_thresholds
+    from fraudscore.trials.contender import Contender
 
     live, store = service.live().model, service.watcher.store
     if version == live.version:

@@ -1,5 +1,6 @@
 """The routes of the Open Inference Protocol (V2)."""
 
+from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter, Request
@@ -52,6 +53,8 @@ async def infer(service: Service, scope: Scope, body: bytes) -> Reply:
     live, query = _live(service, scope), parse_query(scope["query_string"])
     if query.explain:
         raise InvalidError(["query", "explain"], "only /score and /score/batch give reasons")
+    if "version" in scope["path_params"]:
+        live = live.alone
     model = live.model
     request, arrays = tensors.decode(body, dict(scope["headers"]).get(_LENGTH), len(model.columns))
     columns = Columns(request.inputs, arrays, model.columns)
@@ -62,6 +65,12 @@ async def infer(service: Service, scope: Scope, body: bytes) -> Reply:
         key = request.id = request.id or service.log.new_id()
     elif service.log and model.inputs.roles.keys:  # A dry run of a known id sees what it first saw.
         key = request.id or service.log.new_id()
+    elif live.trial:  # Its share goes by the ids, but it must refuse no request because of them.
+        from fraudscore.trials.share import UNNAMED
+
+        with suppress(InvalidError):
+            payments.ids(model.inputs, columns, UNNAMED)
+            key = request.id or UNNAMED
     slices = claimed(scope, live, query, payments.slices(model.inputs, columns, key))
     parts = await service.pipeline.run(live, slices, query)
     body, length = responses.encode(request, parts)

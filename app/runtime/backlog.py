@@ -22,7 +22,7 @@ RETRY_SECONDS = 1.0
 class Job:
     """The decisions of one request, or of one group of single requests."""
 
-    model: Model
+    models: Sequence[Model]
     rows: Sequence[Row]
     committed: asyncio.Future[bool]
     left: int  # Rows that are not committed yet.

@@ -1,6 +1,8 @@
 """The live model as the service uses it: with its parser and the thresholds in force."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from app.codecs.payments import Parser
@@ -8,6 +10,7 @@ from app.codecs.raw_payments import RawParser
 from app.runtime.overrides import trial_overrides
 from app.settings import Settings
 from fraudscore.model import Model
+from fraudscore.store.pointer import Trial
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,18 @@ class Live:
         self.model, self.trial = model, trial
         self.parser = (RawParser if model.inputs.is_raw else Parser)(model.inputs)
         self.threshold, self.review_threshold = _thresholds(model, settings.overrides)
+
+    @property
+    def versions(self) -> tuple[str, Trial | None]:
+        """The live version and the trial, as the pointer names them."""
+        return self.model.version, self.trial and Trial(self.trial.model.version, self.trial.share)
+
+    @cached_property
+    def alone(self) -> Self:
+        """For a request that names the live version. A trial scores it, but has no share."""
+        alone = copy(self)
+        alone.trial = self.trial and replace(self.trial, share=0.0)
+        return alone
 
 
 def _thresholds(model: Model, overrides: dict[str, float]) -> tuple[float, float]:

@@ -13,18 +13,21 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import UNSET
 
+from app.codecs.payments import Payments
 from app.errors import BusyError
 from app.runtime.backlog import Backlog, Job, Piece
-from app.runtime.metrics import LOGGED, UNLOGGED, Metrics
+from app.runtime.judging.judge import Judge
+from app.runtime.metrics import LOGGED, UNLOGGED, WITHOUT_HISTORY, Metrics
 from fraudscore.answers import Answers, Id
 from fraudscore.errors import DatabaseError
+from fraudscore.log.comparing.rows import rows_with_trial
 from fraudscore.log.database import Database, LockedError
-from fraudscore.log.rows import Row, rows_of
+from fraudscore.log.rows import Row
 from fraudscore.log.writing import DecisionWriter
 from fraudscore.model import Model
 
 if TYPE_CHECKING:
-    from app.runtime.history import Counter, Lookup
+    from app.runtime.judging.history import Counter, Lookup
 
 MAX_PENDING = 100_000  # With this many rows queued, large requests are refused before scoring.
 MAX_PENDING_DOWN = 5_000  # While the database is down, rows beyond these are not logged.
@@ -57,7 +60,7 @@ class LogWriter:
 
     @cached_property
     def _counter(self) -> "Counter":
-        from app.runtime.history import Counter  # Only a model with a history needs numba.
+        from app.runtime.judging.history import Counter  # Only a history needs numba.
 
         return Counter(self.database)
 
@@ -94,43 +97,60 @@ class LogWriter:
     def with_ids(self, ids: Sequence[Id]) -> list[Id]:
         return [self.new_id() if key is UNSET or key == "" else key for key in ids]
 
-    async def look_up(self, lookup: "Lookup", *, dry_run: bool) -> bool:
-        """Settle the payments' history within the bounded wait, and say whether they are logged."""
-        lookup.ids = ids = self.with_ids(lookup.ids)
+    async def decide_on_history(
+        self, judge: Judge, slices: Sequence[Payments], *, dry_run: bool
+    ) -> list[Answers]:
+        """Answer on as much of the history as the bounded wait gives, and record the answers."""
+        from app.runtime.judging.history import Lookup
+
+        if not (slices and len(slices[0][0])):
+            return [judge.decide(empty) for empty in slices]
+        lookup = Lookup(judge, slices)
+        sent_ids, lookup.ids = lookup.ids, self.with_ids(lookup.ids)
         try:
-            if not dry_run:
-                places = zip(lookup.order.tolist(), self._times(len(ids)), strict=True)
-                stubs = [{"id": str(ids[i]), "time": time, "place": i} for i, time in places]
-                return await self._commit(lookup.model, stubs, lookup)
-            with suppress(DatabaseError):
-                await self.query(
-                    self._counter.look, lookup, seconds=self._wait + SECONDS_A_ROW * len(ids)
-                )
-            return False
+            logged = await (self._look(lookup) if dry_run else self._count(lookup))
         finally:
             lookup.close()
+        if dry_run:
+            lookup.ids = sent_ids
+        parts = await lookup.parts()
+        for part in () if dry_run else parts:
+            part.logged = logged
+            self._metrics.counts[WITHOUT_HISTORY] += (part.history or []).count(False)
+        return parts
 
-    async def record(self, parts: Sequence[Answers]) -> None:
+    async def _look(self, lookup: "Lookup") -> bool:
+        with suppress(DatabaseError):
+            seconds = self._wait + SECONDS_A_ROW * len(lookup.ids)
+            await self.query(self._counter.look, lookup, seconds=seconds)
+        return False
+
+    async def _count(self, lookup: "Lookup") -> bool:
+        places = zip(lookup.order.tolist(), self._times(len(lookup.ids)), strict=True)
+        stubs = [{"id": str(lookup.ids[i]), "time": time, "place": i} for i, time in places]
+        return await self._commit(lookup.judge.models, stubs, lookup)
+
+    async def record(self, judge: Judge, parts: Sequence[Answers]) -> None:
         """Commit the answers together, give each an id if it has none, and set `logged`."""
         rows: list[Row] = []
         for part in parts:
             if rows:
                 await asyncio.sleep(0)
             part.id = self.with_ids(part.id or [])
-            rows += rows_of(part, part.id, self._times(len(part.id)))
-        logged = await self._commit(parts[0].model, rows)
+            rows += rows_with_trial(part, part.id, self._times(len(part.id)))
+        logged = await self._commit(judge.models, rows)
         for part in parts:
             part.logged = logged
 
     async def _commit(
-        self, model: Model, rows: Sequence[Row], lookup: "Lookup | None" = None
+        self, models: Sequence[Model], rows: Sequence[Row], lookup: "Lookup | None" = None
     ) -> bool:
         """True once the rows are committed. After False they may still be, or not."""
         logged = False
         if not self._pending:
             self._progress = time.monotonic()
         if self._pending < MAX_PENDING_DOWN or not self._is_down():
-            job = Job(model, rows, asyncio.get_running_loop().create_future(), len(rows), lookup)
+            job = Job(models, rows, asyncio.get_running_loop().create_future(), len(rows), lookup)
             self._pending += len(rows)
             self._backlog.put(job)
             logged = not self._stalled and await self._committed(job)
@@ -201,7 +221,7 @@ class LogWriter:
         pieces = [(job.lookup, stubs) for job, stubs in group if job.lookup]
         waiting = [stub["id"] for _, stubs in pieces for stub in stubs]
         decide = partial(self._counter.decide, pieces=pieces) if pieces else None
-        writer.write({job.model for job, _ in group}, scored, waiting, decide)
+        writer.write({model for job, _ in group for model in job.models}, scored, waiting, decide)
 
     def _finish(self, group: list[Piece], failure: str | None, held: bool) -> None:
         """The group was committed, unless it failed or is held for another try."""

@@ -8,9 +8,9 @@ lock and pack a struct for each addition, which costs more than scoring a row.
 import mmap
 import tempfile
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, product
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,10 @@ SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1
 
 # Places in the array. Only one thread at a time adds to any one of them.
 SWAPS, LOAD_FAILURES, LOGGED, UNLOGGED, DROPPED, WITHOUT_HISTORY, FIRST_DECISION = range(7)
-_FIRST_ROUTE = FIRST_DECISION + len(DECISIONS)
+# Then one for each decision of the live model, and what a trial made of the same payment.
+TRIAL_VERDICTS = (*DECISIONS, "unscored")
+FIRST_PAIR = FIRST_DECISION + len(DECISIONS)
+_FIRST_ROUTE = FIRST_PAIR + len(DECISIONS) * len(TRIAL_VERDICTS)
 # Then a row for each route and status: a count for each bucket of time, and the nanoseconds.
 _DURATION = len(SECONDS) + 1
 _ROWS = {
@@ -70,14 +73,18 @@ class Metrics:
         self.counts[DROPPED] += 1
 
     def exposition(
-        self, model: Model | None, load_error: str | None, drift: dict[str, Any] | None
+        self,
+        model: Model | None,
+        load_error: str | None,
+        drift: dict[str, Any] | None,
+        others: Iterable[Metric],
     ) -> bytes:
         arrays = [bytes(self.counts)]
         if self._directory:
             arrays = [path.read_bytes() for path in self._directory.glob("*.counts")] or arrays
         totals = np.sum([np.frombuffer(a, np.int64) for a in arrays if len(a) == _BYTES], axis=0)
         return generate_latest(
-            _Scrape([*_counters(totals.tolist()), *_gauges(model, load_error, drift)])
+            _Scrape([*_counters(totals.tolist()), *_gauges(model, load_error, drift), *others])
         )
 
 
@@ -109,7 +116,14 @@ def _counters(totals: list[int]) -> Iterator[Metric]:
     )
     for place, decision in enumerate(DECISIONS, FIRST_DECISION):
         decisions.add_metric([decision], totals[place])
-    yield from (requests, latency, decisions)
+    pairs = CounterMetricFamily(
+        "fraudscore_trial_payments",
+        "Payments in a trial, by what each model would decide.",
+        labels=["live", "trial"],
+    )
+    for place, pair in enumerate(product(DECISIONS, TRIAL_VERDICTS), FIRST_PAIR):
+        pairs.add_metric(pair, totals[place])
+    yield from (requests, latency, decisions, pairs)
     for place, name, meaning in (
         (SWAPS, "model_swaps", "Changes of model, once for each worker."),
         (LOAD_FAILURES, "model_load_failures", "Models that failed to load, once for each worker."),

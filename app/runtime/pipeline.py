@@ -1,29 +1,28 @@
 """The one path that every payment takes, whichever route it came by.
 
-A route's codec decodes, the pipeline scores, decides and records, and the codec encodes. A model
-with a history takes one step more, in which the log's thread looks it up and records the decisions.
+A route's codec decodes, the pipeline has a judge score and decide, the log records, and the codec
+encodes. A history and a trial each leave this path at one place, and are imported only there.
 """
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-import numpy as np
+from typing import TYPE_CHECKING, TypeVar
 
 from app.codecs.payments import SLICE, Payments
 from app.codecs.query import Query
+from app.runtime.judging.judge import Judge
 from app.runtime.live import Live
-from app.runtime.metrics import FIRST_DECISION, WITHOUT_HISTORY, Metrics
-from fraudscore.answers import Answers, decide
+from app.runtime.metrics import Metrics
+from fraudscore.answers import Answers
 from fraudscore.errors import RowError
-from fraudscore.model import Model
 
 if TYPE_CHECKING:
-    from app.runtime.history import Lookup
     from app.runtime.log_writer import LogWriter
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -34,75 +33,47 @@ class Pipeline:
     log: LogWriter | None
 
     async def run(self, live: Live, slices: Iterable[Payments], query: Query) -> list[Answers]:
-        """The answers to each slice. A fault in any of them raises before anything is recorded.
-
-        A large request comes as many slices, each decoded only when it is asked for, so that
-        other requests get a turn in between.
-        """
-        model, log = live.model, None if query.dry_run else self.log
-        threshold = live.threshold if query.threshold is None else query.threshold
-        lookup, logged = None, False
-        if model.inputs.roles.keys:
-            slices = [payments async for payments in self._in_turns(slices, log)]
-            lookup, logged = await self._look_up(
-                model, slices, (threshold, live.review_threshold), query
-            )
-
-        parts: list[Answers] = []
-        start = 0
-        for values, ids, amounts, sent in slices:
-            if log and not (parts or lookup):
-                log.admit(large=len(values) >= SLICE)
-            if len(values) >= SLICE:
-                await asyncio.sleep(0)
-            rows = slice(start, start := start + len(values))
-            seen = lookup.seen[rows] if lookup else None
-            try:
-                answers = decide(
-                    model,
-                    values,
-                    threshold,
-                    live.review_threshold,
-                    explain=query.explain,
-                    seen=seen,
-                )
-            except RowError as error:
-                raise error.after(rows.start) from None
-            answers.id, answers.amounts, answers.sent = ids, amounts, sent
-            if lookup:
-                answers.history = lookup.has_history[rows].tolist()
-                if log:
-                    answers.id, answers.logged = lookup.ids[rows], logged
-            parts.append(answers)
-
-        if log and parts and not lookup:
-            await log.record(parts)
+        """The answers to each slice. A fault in any of them raises before anything is recorded."""
+        log = None if query.dry_run else self.log
+        judge = _trial_judge(live, query) if live.trial else Judge(live, query)
+        if self.log and judge.counted.roles.keys:
+            checked = await _in_turns(judge.checked, slices, log)
+            parts = await self.log.decide_on_history(judge, checked, dry_run=query.dry_run)
+        else:
+            parts = await _in_turns(judge.decide, slices, log)
+            if log and parts:
+                await log.record(judge, parts)
         if not query.dry_run:
-            for part in parts:
-                for place, n in enumerate(np.bincount(part.verdicts).tolist(), FIRST_DECISION):
-                    self.metrics.counts[place] += n
+            for answers in parts:
+                judge.count(self.metrics, answers)
         return parts
 
-    async def _in_turns(
-        self, slices: Iterable[Payments], log: LogWriter | None
-    ) -> AsyncIterator[Payments]:
-        for payments in slices:
-            if log:
-                log.admit(large=len(payments[0]) >= SLICE)
-            if len(payments[0]) >= SLICE:
-                await asyncio.sleep(0)
-            yield payments
 
-    async def _look_up(
-        self, model: Model, slices: list[Payments], thresholds: tuple[float, float], query: Query
-    ) -> tuple[Lookup | None, bool]:
-        """The decisions that the log's thread records are those that `run` then makes again."""
-        from app.runtime import history
+async def _in_turns(
+    work: Callable[[Payments], T], slices: Iterable[Payments], log: LogWriter | None
+) -> list[T]:
+    """Work on each slice, if the log has room for the request.
 
-        if not (self.log and slices and len(slices[0][0])):
-            return None, False
-        lookup = history.Lookup(model, slices, thresholds)
-        logged = await self.log.look_up(lookup, dry_run=query.dry_run)
-        if not query.dry_run:
-            self.metrics.counts[WITHOUT_HISTORY] += len(lookup.ids) - int(lookup.has_history.sum())
-        return lookup, logged
+    A large request comes as many slices, each decoded only when it is asked for, so that other
+    requests get a turn in between.
+    """
+    done: list[T] = []
+    rows = 0
+    for payments in slices:
+        size = len(payments[0])
+        if log and not done:
+            log.admit(large=size >= SLICE)
+        if size >= SLICE:
+            await asyncio.sleep(0)
+        try:
+            done.append(work(payments))
+        except RowError as error:
+            raise error.after(rows) from None
+        rows += size
+    return done
+
+
+def _trial_judge(live: Live, query: Query) -> Judge:
+    from app.runtime.judging.trial import TrialJudge
+
+    return TrialJudge(live, query)

@@ -1,6 +1,8 @@
 """Giving one model the payments that were read for another."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,20 +24,32 @@ class Conversion:
         numbers = source.of_kind(*NUMERIC)
         self._to_code = [j for j in target.of_kind(*TEXTUAL) if self._places[j] in numbers]
         self._is_same = self._places == list(range(len(source.names))) and not self._to_code
+        texts = [j for j in range(len(source.names)) if j not in numbers]
+        self._texts = [  # Each one's place among the source's values, and among its text.
+            (place, texts.index(place) if place in texts else None)
+            for place, column in zip(self._places, target.columns, strict=True)
+            if column.kind not in NUMERIC
+        ]
 
     def values(self, values: Floats) -> Floats:
         if self._is_same:
             return values
         values = values.take(self._places, axis=1)
         for j in self._to_code:
-            numbers, rows = np.unique(values[:, j], return_inverse=True)
-            values[:, j] = np.take([code(as_text(number)) for number in numbers.tolist()], rows)
+            values[:, j] = [code(as_text(number)) for number in values[:, j].tolist()]
         return values
+
+    def sent(self, values: Floats, sent: Sequence[Any], rows: list[int]) -> list[list[Any]]:
+        """For some of the source's rows, the target's inputs that are not numbers, as they came."""
+        return [
+            [as_text(float(values[i, j])) if k is None else sent[i][k] for j, k in self._texts]
+            for i in rows
+        ]
 
 
 def as_text(number: float) -> str | None:
     """A number as a model that reads it as a category would have been sent it."""
-    return None if math.isnan(number) else str(int(number) if number.is_integer() else number)
+    return None if math.isnan(number) else str(number).removesuffix(".0")
 
 
 def lacking(source: Inputs, target: Inputs) -> str | None:

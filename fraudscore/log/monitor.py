@@ -7,8 +7,10 @@ from itertools import pairwise, product
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec import to_builtins
 
 from fraudscore.answers import DECISIONS
+from fraudscore.log.comparing.trial import measure_trial
 from fraudscore.log.database import Database
 from fraudscore.log.drift import measure_drift
 from fraudscore.log.reading import Window
@@ -23,12 +25,13 @@ from fraudscore.log.schema import (
     payments,
 )
 from fraudscore.log.truth import days_ago, truth
+from fraudscore.store.pointer import Trial
 
 BUCKETS = 24
 
 
 def monitor(
-    database: Database, window: Window, settled_days: float, live_version: str
+    database: Database, window: Window, settled_days: float, live_version: str, trial: Trial | None
 ) -> dict[str, Any]:
     """Drift is that of the window's version or, if it names none, of the live one."""
     settled = days_ago(settled_days)
@@ -84,6 +87,8 @@ def monitor(
         ),
         "series": series,
         "drift": measure_drift(database, replace(window, version=window.version or live_version)),
+        "trial": trial
+        and to_builtins(measure_trial(database, window, settled_days, live_version, trial)),
     }
 
 

@@ -71,18 +71,31 @@ def shown(row: Any, inputs: Inputs) -> dict[str, Any]:
     values = np.frombuffer(row.features, "<f8").tolist()
     cells = {n: None if math.isnan(v) else v for n, v in zip(inputs.names, values, strict=True)}
     sent = dict(zip(inputs.as_text, msgspec.json.decode(row.sent or b"[]"), strict=True))
+    return (
+        {
+            "id": row.id,
+            "time": iso(row.time),
+            "model_version": row.version,
+            "log2_ratio": row.log2_ratio,
+            "threshold": row.threshold,
+            "review_threshold": row.review_threshold,
+            "decision": row.decision,
+            "amount": row.amount,
+            "fraud": None if row.outcome == UNKNOWN else bool(row.outcome),
+            "features": {name: value for name, value in cells.items() if name not in sent},
+        }
+        | ({"inputs": cells | sent} if sent else {})
+        | (_both(row) if row.trial_version else {})
+    )
+
+
+def _both(row: Any) -> dict[str, Any]:
+    """What each model made of a payment in a trial."""
+    names = {"model_version": "version", "log2_ratio": "log2_ratio", "decision": "decision"}
     return {
-        "id": row.id,
-        "time": iso(row.time),
-        "model_version": row.version,
-        "log2_ratio": row.log2_ratio,
-        "threshold": row.threshold,
-        "review_threshold": row.review_threshold,
-        "decision": row.decision,
-        "amount": row.amount,
-        "fraud": None if row.outcome == UNKNOWN else bool(row.outcome),
-        "features": {name: value for name, value in cells.items() if name not in sent},
-    } | ({"inputs": cells | sent} if sent else {})
+        side: {shown: getattr(row, f"{side}_{name}") for shown, name in names.items()}
+        for side in ("live", "trial")
+    }
 
 
 def explained(row: Any, model: Model) -> dict[str, Any]:

@@ -8,6 +8,8 @@ VERSION = 2
 UNKNOWN, LEGITIMATE, FRAUD = OUTCOMES = (-1, 0, 1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 END_OF_TIME = 2**63 - 1
+INPUT_COLUMNS = ("features", "sent", "seen")
+TRIAL_STATE = ("trial_version", "live_version", "live_decision", "trial_decision")
 
 metadata = sa.MetaData()
 
@@ -49,6 +51,12 @@ decisions = sa.Table(
     sa.Column("features", sa.LargeBinary, nullable=False),  # The inputs' values, as float64.
     sa.Column("sent", sa.LargeBinary),  # A JSON array of the inputs that are not numbers.
     sa.Column("seen", sa.LargeBinary),  # The totals that it was scored on, as float32.
+    # In a trial, what each model made of the payment. The trial's are null if it could not score.
+    *(sa.Column(name, sa.Text) for name in TRIAL_STATE),
+    sa.Column("live_log2_ratio", sa.Double),
+    sa.Column("trial_log2_ratio", sa.Double),
+    # Where a trial with other inputs decided, what the live model read.
+    *(sa.Column(f"live_{name}", sa.LargeBinary) for name in INPUT_COLUMNS),
     sa.Index("fraudscore_decisions_by_time", "time"),
     _partial_index("fraudscore_decisions_flagged", "decision <> 'allow'", "time", "id", "amount"),
 )
@@ -68,6 +76,12 @@ payments = sa.Table(
     # Set while the outcome is an analyst's label: what an undo brings back.
     sa.Column("outcome_before", sa.SmallInteger),
     sa.Column("reported_before", sa.BigInteger),
+    *(sa.Column(name, sa.Text) for name in TRIAL_STATE),
+    _partial_index(
+        "fraudscore_payments_in_trial",
+        "trial_version IS NOT NULL",
+        *(*TRIAL_STATE, "decision", "outcome", "time"),
+    ),
     _partial_index("fraudscore_payments_labelled", "outcome_before IS NOT NULL", "reported"),
     # Counts and the review queue are ranges of this index, and never touch the table.
     sa.Index("fraudscore_payments_by_state", "decision", "outcome", "time", "version"),
@@ -102,6 +116,17 @@ loaded_keys = sa.Table(
 
 # Joins a payment to the decision that counts: its latest block, or else its latest decision.
 is_latest = (payments.c.id == decisions.c.id) & (payments.c.time == decisions.c.time)
+
+
+def as_live_read(name: str) -> sa.Label[bytes]:
+    """A decision's `features`, `sent` or `seen` for the inputs of the version `read_by`."""
+    is_own = decisions.c.live_features.is_(None)
+    return sa.case((is_own, decisions.c[name]), else_=decisions.c[f"live_{name}"]).label(name)
+
+
+def read_by(table: sa.Table) -> sa.Label[str]:
+    """The version that was live, whichever one decided. It reads every input that is logged."""
+    return sa.func.coalesce(table.c.live_version, table.c.version).label("read_by")
 
 
 def nanoseconds(moment: datetime) -> int:

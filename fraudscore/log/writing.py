@@ -10,17 +10,19 @@ Every transaction takes its locks in one order, so that no two can deadlock:
 
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
 from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
 
 from fraudscore.log import versions
-from fraudscore.log.database import Database
+from fraudscore.log.database import Bulk, Database
 from fraudscore.log.review.verdicts import Outcome, Verdict
 from fraudscore.log.rows import Row
 from fraudscore.log.schema import (
     FRAUD,
+    TRIAL_STATE,
     UNKNOWN,
     decisions,
     payments,
@@ -31,7 +33,7 @@ BATCH = 2000  # Rows a transaction in bulk work, so that scoring never waits lon
 PATIENCE = 0.05  # Seconds that decisions wait for a locked row, while all others wait for them.
 HISTORY_PATIENCE = 0.25  # Replicas queue for a busy merchant's row as a matter of course.
 
-_POINTER = ("id", "time", "version", "decision")  # What `payments` holds of a decision.
+_POINTER = ("id", "time", "version", "decision", *TRIAL_STATE)  # In `payments` too.
 
 
 class DecisionWriter:
@@ -43,9 +45,12 @@ class DecisionWriter:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._names = decisions.c.keys()
-        self._add = database.bulk(database.insert(decisions, self._names), self._names)
-        insert = database.insert(payments, _POINTER)
+        self._statements = cache(self._compile)
+
+    def _compile(self, names: tuple[str, ...]) -> list[tuple[Bulk, Callable[[Row], Any]]]:
+        """For `payments` and `decisions`, the insert of rows with these columns, and its cells."""
+        database, pointer = self._database, [name for name in _POINTER if name in names]
+        insert = database.insert(payments, pointer)
         block: Any = sa.literal_column("'block'")
         old, new = (sa.tuple_(c.decision == block, c.time) for c in (payments.c, insert.excluded))
         supersede = insert.on_conflict_do_update(
@@ -53,7 +58,10 @@ class DecisionWriter:
             set_={name: insert.excluded[name] for name in _POINTER[1:]},
             where=payments.c.time.is_(None) | (old < new),
         )
-        self._supersede = database.bulk(supersede, _POINTER)
+        return [
+            (database.bulk(supersede, pointer), itemgetter(*pointer)),
+            (database.bulk(database.insert(decisions, names), names), itemgetter(*names)),
+        ]
 
     def write(
         self,
@@ -75,12 +83,16 @@ class DecisionWriter:
                 database.lock(connection, payments, [*waiting, *(row["id"] for row in rows)])
                 rows = [*rows, *decide(connection)]
             if rows:
+                # Only a trial's rows have its columns, so that no others pay for them.
+                names = tuple(max(rows, key=len))
+                blank = dict.fromkeys(names)
+                rows = [row if len(row) == len(names) else blank | row for row in rows]
                 ranked = sorted(rows, key=lambda r: (r["id"], r["decision"] == "block", r["time"]))
                 counting = {row["id"]: row for row in ranked}.values()
-                self._supersede(
-                    connection, *zip(*map(itemgetter(*_POINTER), counting), strict=True)
-                )
-                self._add(connection, *zip(*map(itemgetter(*self._names), rows), strict=True))
+                for (insert, cells), new in zip(
+                    self._statements(names), (counting, rows), strict=True
+                ):
+                    insert(connection, *zip(*map(cells, new), strict=True))
 
 
 def report_outcomes(

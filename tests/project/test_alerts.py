@@ -18,9 +18,15 @@ def test_the_rules_fire_through_a_missed_scrape_and_only_past_each_level(need, t
         "score_drift_level": missed(0.25),
         "history_misses_total": "0+5x402",
         "log_failures_total": "7x402",
+        'model_info{instance="a",version="live"}': "1x402",
+        'model_info{instance="b",version="live"}': "1x402",
+        'trial_share{instance="a",version="tried"}': "0.5x402",
+        'trial_payments_total{live="allow",trial="allow"}': "0+90x402",
+        'trial_payments_total{live="allow",trial="unscored"}': "0+2x402",
     }
     firing = {"FeatureDrift": [{"feature": "moved"}], "ScoreDrift": [{}]}
     firing |= {"ScoringWithoutHistory": [{}], "DecisionsNotLogged": []}
+    firing |= {"TrialNotScoring": [{}], "ReplicasDisagree": []}
     (group,) = yaml.safe_load((ROOT / "deploy/alerts.yml").read_text())["groups"]
     summaries = {rule["alert"]: rule["annotations"]["summary"] for rule in group["rules"]}
 

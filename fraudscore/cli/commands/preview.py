@@ -56,10 +56,10 @@ def preview(context: click.Context, /, version: str, database: str | None, **giv
 def _of_log(
     database: str, path: Any, version: str, block: float | None, review: float | None, limit: int
 ) -> Preview:
-    from fraudscore.contender import Contender
     from fraudscore.log.comparing.preview import preview, with_thresholds
     from fraudscore.log.database import Database
     from fraudscore.store import locations
+    from fraudscore.trials.contender import Contender
 
     store = locations.open_store(path)
     live, candidate = (

@@ -9,7 +9,6 @@ import numpy as np
 
 from fraudscore.answers import DECISIONS
 from fraudscore.arrays import Floats, Ints, Seen
-from fraudscore.contender import UNSCORED, Contender
 from fraudscore.errors import RefusedError
 from fraudscore.inputs.conversion import Conversion, key_places, lacking
 from fraudscore.inputs.description import Input, Inputs
@@ -19,6 +18,7 @@ from fraudscore.log.comparing.records import Change, ChangedPayment, Preview, Si
 from fraudscore.log.database import Database
 from fraudscore.log.schema import FRAUD, UNKNOWN, iso
 from fraudscore.log.versions import inputs_of
+from fraudscore.trials.contender import UNSCORED, Contender
 
 LISTED = 10  # Changed payments that are named.
 MAX_AMOUNT = 1e15  # One absurd amount must not make a sum infinite.

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from fraudscore.arrays import Floats, Ints, Seen
 from fraudscore.log.reading import Window
-from fraudscore.log.schema import END_OF_TIME, decisions, is_latest, payments
+from fraudscore.log.schema import END_OF_TIME, as_live_read, decisions, is_latest, payments, read_by
 
 PAGE = 4000  # Decisions that are read and scored at a time.
 
@@ -47,10 +47,10 @@ def groups(connection: sa.Connection, limit: int) -> Iterator[Group]:
         whole = sa.func.group_concat(column, "") if is_sqlite else sa.func.string_agg(column, b"")
         return sa.cast(whole, sa.LargeBinary)
 
-    query: Any = sa.select(c.version, sa.func.min(c.time), sa.func.max(c.time))
+    query: Any = sa.select(read_by(decisions), sa.func.min(c.time), sa.func.max(c.time))
     query = query.add_columns(*map(array, (c.id, payments.c.outcome, c.amount)))
-    query = query.add_columns(joined(c.features), joined(c.seen))
-    query = query.join_from(decisions, payments, is_latest).group_by(c.version)
+    query = query.add_columns(*(joined(as_live_read(name)) for name in ("features", "seen")))
+    query = query.join_from(decisions, payments, is_latest).group_by("read_by")
     for until, since in pairwise(_page_ends(connection, limit)):
         page = connection.execute(query.where(Window(since, until).holds(decisions)))
         for version, first, last, *arrays, values, seen in page.all():

@@ -1,8 +1,11 @@
-"""What a preview finds, as typed records."""
+"""What a preview or a trial finds, as typed records."""
+
+from typing import Literal
 
 from msgspec import Struct
 
 from fraudscore.answers import Decision
+from fraudscore.trials.paired import Paired
 
 
 class Tally(Struct, frozen=True):
@@ -56,3 +59,21 @@ class Preview(Struct, frozen=True):
     lost: Tally  # Blocked by the live model alone.
     largest: list[ChangedPayment]  # By amount.
     notes: list[str]
+
+
+class TrialReport(Struct, frozen=True):
+    """A trial beside the live model, as `GET /monitor` gives it."""
+
+    version: str
+    live_version: str
+    share: float
+    since: str | None
+    payments: int  # Those that both models scored. Every figure is of these.
+    unscored: int  # Those that the trial could not score.
+    agreement: float | None
+    decisions: dict[Decision, dict[Decision, int]]  # By the live model's, and then the trial's.
+    decision_rates: dict[Literal["live", "trial"], dict[Decision, float | None]]
+    frauds: int
+    open: int  # Payments that either model blocks, and whose truth is not known yet.
+    precision: Paired
+    recall: Paired

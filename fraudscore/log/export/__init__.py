@@ -15,7 +15,17 @@ from fraudscore.inputs.names import ESTIMATED, LEFT_OUT
 from fraudscore.log.database import Database
 from fraudscore.log.export.layout import Layout
 from fraudscore.log.reading import Window
-from fraudscore.log.schema import FRAUD, LEGITIMATE, UNKNOWN, decisions, is_latest, payments
+from fraudscore.log.schema import (
+    FRAUD,
+    INPUT_COLUMNS,
+    LEGITIMATE,
+    UNKNOWN,
+    as_live_read,
+    decisions,
+    is_latest,
+    payments,
+    read_by,
+)
 from fraudscore.log.truth import days_ago, truth
 from fraudscore.log.versions import inputs_of, model_of
 from fraudscore.model import Model
@@ -51,15 +61,17 @@ class Export:
             )
             models = {v: self._model(connection, v) for v in unresolved if mark == ESTIMATED}
 
-            by_age = sa.select(payments.c.version).where(in_window).group_by(payments.c.version)
+            by_age = sa.select(read_by(payments)).where(in_window).group_by("read_by")
             used = connection.scalars(by_age.order_by(sa.func.max(payments.c.time))).all()
             inputs = inputs_of(connection, used)
             layout = Layout({version: inputs[version] for version in used}, self.label, mark)
             tally["layouts"] = len({frozenset(each.names) for each in inputs.values()})
 
-            query = sa.select(decisions, payments.c.outcome, payments.c.reported).join(
-                payments, is_latest
-            )
+            c = decisions.c
+            query = sa.select(c.id, c.time, c.version, c.decision, c.log2_ratio, c.amount)
+            query = query.add_columns(read_by(decisions), *map(as_live_read, INPUT_COLUMNS))
+            query = query.add_columns(payments.c.outcome, payments.c.reported)
+            query = query.join_from(decisions, payments, is_latest)
             query = query.where(self.window.holds(decisions)).order_by(decisions.c.time)
             result = connection.execution_options(yield_per=10_000).execute(query)
             frames = (

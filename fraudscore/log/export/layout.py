@@ -60,7 +60,7 @@ class Layout:
             cells = pl.Series(self._mark, marks, self.schema[self._mark])
             columns.append(cells.fill_null(0) if self._mark == LEFT_OUT else cells)
 
-        versions = [row.version for row in rows]
+        versions = [row.read_by for row in rows]
         parts = []
         for version in set(versions):
             chosen = [i for i, each in enumerate(versions) if each == version]

@@ -1,4 +1,4 @@
-"""Schema 2 adds each version's artifact, raw payments, their keys' history, and labels."""
+"""Schema 2 adds each version's artifact, raw payments, their keys' history, labels and trials."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -49,9 +49,19 @@ def upgrade() -> None:
     op.add_column("fraudscore_payments", sa.Column("counted_at", sa.BigInteger))
     op.add_column("fraudscore_payments", sa.Column("outcome_before", sa.SmallInteger))
     op.add_column("fraudscore_payments", sa.Column("reported_before", sa.BigInteger))
+    state = "trial_version", "live_version", "live_decision", "trial_decision"
+    for name in state:
+        op.add_column("fraudscore_decisions", sa.Column(name, sa.Text))
+        op.add_column("fraudscore_payments", sa.Column(name, sa.Text))
+    for name in ("live_log2_ratio", "trial_log2_ratio"):
+        op.add_column("fraudscore_decisions", sa.Column(name, sa.Double))
+    for name in ("live_features", "live_sent", "live_seen"):
+        op.add_column("fraudscore_decisions", sa.Column(name, sa.LargeBinary))
     # An index takes a while. Built before all the locks are held, it would let a writer take one
     # of them and then wait, and the migration would have to give way every time.
     _partial_index("decisions", "flagged", "decision <> 'allow'", "time", "id", "amount")
+    counted = (*state, "decision", "outcome", "time")
+    _partial_index("payments", "in_trial", "trial_version IS NOT NULL", *counted)
     _partial_index("payments", "labelled", "outcome_before IS NOT NULL", "reported")
 
 
