@@ -21,6 +21,7 @@ SUITES = {
     "scaling": "payments:scaling",
     "history": "history:history",
     "faults": "history:faults",
+    "trials": "trials:trials",
     "article": "sources:article",
     "paper": "sources:paper",
     "swaps": "endurance:swaps",

@@ -108,10 +108,11 @@ async def live_model(service: TheService) -> Response:
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def prometheus_metrics(service: TheService, request: Request) -> Response:
     live, (of_drift, of_trial) = service.watcher.live, request.app.state.gauges
-    drift, trial = live and await of_drift.read(live.model.version), []
+    model = live.model if live else None
+    drift, trial = await of_drift.read(model.version) if model else None, []
     if live and live.trial:
         from app.runtime.judging.trial_gauges import trial_gauges
 
         trial = [*trial_gauges(live.trial, await of_trial.read(*live.versions))]
-    text = service.metrics.exposition(live and live.model, service.watcher.load_error, drift, trial)
+    text = service.metrics.exposition(model, service.watcher.load_error, drift, trial)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -39,7 +39,8 @@ class Live:
     @property
     def versions(self) -> tuple[str, Trial | None]:
         """The live version and the trial, as the pointer names them."""
-        return self.model.version, self.trial and Trial(self.trial.model.version, self.trial.share)
+        trial = Trial(self.trial.model.version, self.trial.share) if self.trial else None
+        return self.model.version, trial
 
     @cached_property
     def alone(self) -> Self:

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from fraudscore.arrays import Floats
 from fraudscore.inputs.categories import code
 from fraudscore.inputs.description import NUMERIC, TEXTUAL, Inputs
@@ -15,6 +13,7 @@ from fraudscore.inputs.names import fold, listing, positions
 class Conversion:
     """Turns values of the inputs `source` into values of `target`, which `lacking` must allow.
 
+    >>> import numpy as np
     >>> Conversion(Inputs.numbers("abc"), Inputs.numbers("CA")).values(np.array([[1.0, 2, 3]]))
     array([[3., 1.]])
     """

@@ -84,7 +84,7 @@ class DecisionWriter:
                 rows = [*rows, *decide(connection)]
             if rows:
                 # Only a trial's rows have its columns, so that no others pay for them.
-                names = tuple(max(rows, key=len))
+                names = (*max(rows, key=len),)
                 blank = dict.fromkeys(names)
                 rows = [row if len(row) == len(names) else blank | row for row in rows]
                 ranked = sorted(rows, key=lambda r: (r["id"], r["decision"] == "block", r["time"]))

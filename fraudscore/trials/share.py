@@ -29,7 +29,7 @@ def draws(ids: Sequence[Id], values: Floats) -> Floats:
         ).digest()
         for row, key in enumerate(ids or [UNSET] * len(values))
     )
-    return np.frombuffer(digests, ">u4") / 2**32
+    return np.frombuffer(digests, ">u4").astype(np.float64) / 2**32
 
 
 def _is_unnamed(key: Id) -> bool:

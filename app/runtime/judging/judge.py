@@ -35,7 +35,7 @@ class Judge:
         )
         answers.id, answers.amounts, answers.sent = ids, amounts, sent
         if known is not None:
-            answers.history = known.all(axis=1).tolist()
+            answers.history = [*map(all, known.tolist())]
         return answers
 
     def count(self, metrics: Metrics, answers: Answers) -> None:

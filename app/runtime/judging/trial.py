@@ -99,7 +99,7 @@ class TrialJudge(Judge):
                 continue
             decided.sent = conversion.sent(live.values, live.sent, rows)
             if known is not None:
-                decided.history = known[rows].all(axis=1).tolist()
+                decided.history = [*map(all, known[rows].tolist())]
             opinion.log2_ratio[rows], opinion.verdicts[rows] = decided.log2_ratio, decided.verdicts
             return TrialAnswers.of(live, opinion, rows, decided)
         return TrialAnswers.of(live, opinion, [], None)
@@ -123,7 +123,7 @@ class TrialJudge(Judge):
             # Such a live model accepts a time far ahead, which would fade the totals of its keys.
             is_ahead = values[:, self.counted.time] > time.time() + MAX_AHEAD
             values = values.copy()
-            values[np.ix_(is_ahead, self.counted.of_kind(*TEXTUAL))] = np.nan
+            values[np.flatnonzero(is_ahead)[:, None], self.counted.of_kind(*TEXTUAL)] = np.nan
         return values
 
 

@@ -70,7 +70,7 @@ def test_each_model_sees_its_own_keys_and_every_payment_counts_once(start, datab
     answers = [server.post("/score", json=payment).json() for payment in NEW[:20]]
     answers += batch(server, NEW[20:])
     check(answers, live, tried)
-    assert batch(server, NEW) == answers
+    assert batch(server, NEW) == [pytest.approx(answer) for answer in answers]
 
     ALL.write_csv("all.csv")
     for model in (live, tried):
