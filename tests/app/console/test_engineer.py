@@ -83,6 +83,10 @@ def test_each_change_is_previewed_and_a_stale_page_changes_nothing(serve, store,
     press(dialog, "Start the trial")
     expect(panel(ann, "On trial")).to_contain_text(re.compile(f"{SECOND}.*5.0%"))
     assert store.pointer().trial.share == 0.05
+    server.post("/score/batch", json=as_frame(made_up(rows=200)).to_dicts()).raise_for_status()
+    agreement = server.get("/monitor", headers=ADMIN).json()["trial"]["agreement"]
+    analyst.get_by_role("link", name="Overview").click()
+    expect(panel(analyst, "On trial")).to_contain_text(f"({agreement:.2%}) of 200 payments")
     press(ann, "Stop the trial")
     press(dialog, "Stop the trial")
     expect(panel(ann, "On trial")).to_be_hidden()
@@ -93,7 +97,7 @@ def test_each_change_is_previewed_and_a_stale_page_changes_nothing(serve, store,
     ann.get_by_label("Block at").fill("-900")
     ann.get_by_label("Review at").fill("-901")
     press(ann, "Preview thresholds")
-    expect(dialog.get_by_role("row", name=re.compile("^block"))).to_contain_text("300 (100.00%)")
+    expect(dialog.get_by_role("row", name=re.compile("^block"))).to_contain_text("500 (100.00%)")
     press(dialog, "Set thresholds")
     expect(ann.locator(".version").first).to_contain_text(f"new thresholds for {THIRD}")
     expect(ann.locator(".version").first).to_contain_text("2,000 rows, out of fold")
