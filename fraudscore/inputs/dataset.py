@@ -38,10 +38,6 @@ class Dataset:
     estimated: Flags | None = None  # (n,) whether `fraudscore export` estimated the label
     left_out: Floats | None = None  # (n,) the blocked payments that it dropped before this row
 
-    @property
-    def x(self) -> Floats:
-        return self.values
-
     def take(self, rows: Any) -> Self:
         columns = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
         return replace(self, **{name: c[rows] for name, c in columns.items() if c is not None})

@@ -28,7 +28,7 @@ def read(path, content=None, blanks=()):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
     columns = tuple(Input(name, "number", 0.0 if name in blanks else None) for name in "ab")
     data = dataset.read_labelled(open_tables([path]), Inputs(columns))
-    return data.x.tolist(), data.y.tolist()
+    return data.values.tolist(), data.y.tolist()
 
 
 SAME = {
