@@ -29,7 +29,11 @@ def error_reply(path: str, error: Exception) -> Reply:
     """The reply to an HTTPException, a FraudscoreError or an OSError."""
     if isinstance(error, RowError):
         error = InvalidError.of(error).in_row(error.row)
-    status, message, headers = _STATUS.get(type(error), 422), str(error), JSON
+    status, message, headers = (
+        next((_STATUS[kind] for kind in type(error).__mro__ if kind in _STATUS), 422),
+        str(error),
+        JSON,
+    )
     if isinstance(error, HTTPException):
         status, message = error.status_code, error.detail
         headers += tuple((k.lower().encode(), v.encode()) for k, v in (error.headers or {}).items())

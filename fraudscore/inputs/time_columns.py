@@ -11,6 +11,7 @@ from fraudscore.errors import FraudscoreError
 from fraudscore.inputs import times
 from fraudscore.inputs.names import listing
 from fraudscore.tables.chunks import Chunk
+from fraudscore.tables.moments import as_text
 from fraudscore.tables.reader import Table
 from fraudscore.tables.sources import Source
 
@@ -45,7 +46,7 @@ class TimeColumn:
         else:
             seconds = self._from_text(cells := chunk.texts(self.name))
         if (bad := ~times.is_time(seconds, least) & ~(cells.is_null().to_numpy() & blanks)).any():
-            cell = cells[row := int(bad.argmax())]
+            cell = as_text(cells)[row := int(bad.argmax())]
             found = "an empty cell" if cell is None else listing([str(cell)])
             raise chunk.error(row, self.name, f"expected {times.EXPECTED}; found {found}")
         return np.asarray(seconds)
@@ -98,7 +99,7 @@ def _is_day_first(name: str, table: Table) -> bool | FraudscoreError | None:
     """It reads as many chunks as it takes. Where no date shows the answer, it gives the error."""
     doubt = None
     for chunk in table.chunks():
-        cells = chunk.columns([name]).to_series().cast(pl.String).str.strip_chars()
+        cells = as_text(chunk.columns([name]).to_series()).str.strip_chars()
         if cells.null_count() == len(cells):
             continue
         _refuse_day_numbers(chunk, name, cells.cast(pl.Float64, strict=False))

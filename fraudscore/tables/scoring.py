@@ -23,6 +23,7 @@ from fraudscore.inputs.names import fold
 from fraudscore.model import SLICE, Model
 from fraudscore.tables import writer
 from fraudscore.tables.chunks import Chunk
+from fraudscore.tables.moments import as_text
 from fraudscore.tables.reader import Table
 
 AHEAD = 2  # Chunks that an ensemble scores while an earlier one is written.
@@ -171,7 +172,13 @@ def _with_answers(
             column = pl.Series(values[:, number_at[key]], nan_to_null=True)
         else:
             column = cells[key]
-        columns.append((column if column.dtype == kind else column.cast(kind)).alias(name))
+        columns.append(
+            (
+                column
+                if column.dtype == kind
+                else (as_text(column) if kind == pl.String else column.cast(kind))
+            ).alias(name)
+        )
     return pl.DataFrame([*columns, *answers])
 
 

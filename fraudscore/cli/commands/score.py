@@ -49,4 +49,7 @@ def score(
     )
     with spread(scheduler):
         rows = score_tables(job, tables, out, spread=bool(scheduler))
+    for table in tables:
+        for line in sorted(table.totals):
+            options.note(f"Passed over a row of totals: {table.source}, line {line}.")
     options.note(f"Scored {rows:,} rows with {loaded.version}.")

@@ -63,6 +63,7 @@ def test_a_file_and_a_request_read_a_time_alike(moments, zone, precision):
         (["2026-03-04", None], "an empty cell"),
         (["46082.5", "46083.25"], "a spreadsheet's numbers"),
         ([20260304, 20260325], "without their dashes"),
+        (pl.Series([2**63 - 1]).cast(pl.Datetime("us")), "infinity"),
         ([20260304000500], "expected a time"),
     ],
 )
