@@ -55,7 +55,7 @@ def fit_to_learn_from(data: Dataset) -> Flags:
     They still count in validation, and in the fraud rate.
     """
     guessed = np.zeros(len(data.y), bool) if data.estimated is None else data.y & data.estimated
-    return ~guessed | (2 * guessed.sum() > data.y.sum())
+    return ~guessed | bool(2 * guessed.sum() > data.y.sum())
 
 
 def check(data: Dataset, first: Ints | None) -> None:
