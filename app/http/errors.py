@@ -7,6 +7,7 @@ from starlette.exceptions import HTTPException
 
 from app.errors import BusyError, InvalidError, NotFoundError, NotReadyError, TooLargeError
 from fraudscore.errors import DatabaseError, RefusedError, RowError, UnknownVersionError
+from fraudscore.store.files import UnreachableError
 
 Headers = tuple[tuple[bytes, bytes], ...]
 Reply = tuple[int, Headers, bytes]  # The status, the headers and the body.
@@ -29,6 +30,8 @@ def error_reply(path: str, error: Exception) -> Reply:
     """The reply to an HTTPException, a FraudscoreError or an OSError."""
     if isinstance(error, RowError):
         error = InvalidError.of(error).in_row(error.row)
+    elif isinstance(error, UnreachableError):
+        error = BusyError(str(error))
     status, message, headers = (
         next((_STATUS[kind] for kind in type(error).__mro__ if kind in _STATUS), 422),
         str(error),

@@ -1,19 +1,16 @@
 """The routes under /models. They change the store alone; the watcher does the swapping."""
 
-from collections.abc import AsyncIterator
 from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, Depends, Query, Response
 
 from app.codecs.json_text import decode
-from app.errors import BusyError
 from app.http import access
 from app.routes.dependencies import Body, TheService, as_json, needs, schema_of, takes
 from app.runtime.overrides import override_notes, trial_notes
 from app.service import Service
 from fraudscore.errors import RefusedError
-from fraudscore.store.files import UnreachableError
 from fraudscore.store.listing import Entry
 from fraudscore.store.promotion import Store
 
@@ -28,18 +25,27 @@ class Thresholds(msgspec.Struct, forbid_unknown_fields=True):
     review: float | None = None
 
 
-async def _store(service: TheService) -> AsyncIterator[Store]:
+async def _store(service: TheService) -> Store:
     if service.watcher.store is None:
         raise RefusedError(
             "this service follows one artifact file, not a store; start it with --models STORE"
         )
-    try:
-        yield service.watcher.store
-    except UnreachableError as error:
-        raise BusyError(str(error)) from None
+    return service.watcher.store
 
 
 TheStore = Annotated[Store, Depends(_store)]
+
+
+async def _store_at(
+    store: TheStore,
+    revision: Annotated[
+        int | None, Query(description="Refuse with 409 unless `history` has this many events.")
+    ] = None,
+) -> Store:
+    return store.at(revision)
+
+
+Guarded = Annotated[Store, Depends(_store_at)]
 From = Annotated[
     str | None, Query(alias="from", description="Refuse with 409 unless this version is live.")
 ]
@@ -72,14 +78,12 @@ def add_model(
 
 
 @router.post("/rollback")
-def roll_back(service: TheService, store: TheStore, from_: From = None) -> Response:
+def roll_back(service: TheService, store: Guarded, from_: From = None) -> Response:
     return _changed(service, store.rollback(from_=from_))
 
 
 @router.post("/threshold", openapi_extra=takes(schema_of(Thresholds)))
-def set_thresholds(
-    service: TheService, store: TheStore, body: Body, from_: From = None
-) -> Response:
+def set_thresholds(service: TheService, store: Guarded, body: Body, from_: From = None) -> Response:
     """Derive a version from the live one, and promote it."""
     thresholds = decode(body, Thresholds)
     return _changed(service, store.set_thresholds(thresholds.block, thresholds.review, from_=from_))
@@ -87,7 +91,7 @@ def set_thresholds(
 
 @router.post("/{version}/promote")
 def promote_model(
-    service: TheService, store: TheStore, version: str, force: bool = False, from_: From = None
+    service: TheService, store: Guarded, version: str, force: bool = False, from_: From = None
 ) -> Response:
     service.check_history(store.load(version, probe=False))
     return _changed(service, store.promote(version, force=force, from_=from_))
@@ -96,7 +100,7 @@ def promote_model(
 @router.post("/{version}/trial")
 def start_trial(
     service: TheService,
-    store: TheStore,
+    store: Guarded,
     version: str,
     share: Annotated[float, Query(ge=0, le=1)] = 0.0,
     from_: From = None,
@@ -107,5 +111,5 @@ def start_trial(
 
 
 @router.delete("/trial")
-def stop_trial(service: TheService, store: TheStore) -> Response:
+def stop_trial(service: TheService, store: Guarded) -> Response:
     return _changed(service, store.stop_trial())

@@ -8,6 +8,7 @@ store keeps the order in which clients send the columns of a tensor.
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,11 +37,19 @@ class Store:
     once, if another writer gets there first. With `from_`, that version must be live.
     """
 
+    revision: int | None = None
+
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.files = _files_at(os.fspath(location))
         self.location = self.files.location
         self.artifacts = Artifacts(self.files)
         self.pointer_file = PointerFile(self.files, self.artifacts)
+
+    def at(self, revision: int | None) -> "Store":
+        """The same store, refusing changes unless its history has this many events."""
+        store = copy(self)
+        store.revision = revision
+        return store
 
     def exists(self) -> bool:
         return bool(self.artifacts.versions() or self.pointer_file.signature())
@@ -149,7 +158,9 @@ class Store:
 
     def stop_trial(self) -> Entry:
         """End the trial, if there is one. Returns the live version's entry."""
-        pointer = self.pointer_file.change(lambda p: (p.with_trial(None), p), mend=False)
+        pointer = self.pointer_file.change(
+            lambda before: (self._unchanged(before).with_trial(None), before), mend=False
+        )
         try:
             return Entry.of(self.as_of(self.live_event(pointer))).under(pointer)
         except FraudscoreError as error:
@@ -191,6 +202,7 @@ class Store:
                     f"the live version is {before.live}, not {listing([from_])}, so nothing was "
                     "changed; see `fraudscore models list`"
                 )
+            self._unchanged(before)
             with suppress(*UNUSABLE):  # A pointer of format 1 says nothing of blanks.
                 live = self.load(str(before.live), probe=False)
                 before = structs.replace(before, inputs=live.inputs)
@@ -201,6 +213,13 @@ class Store:
             return after, entry
 
         return self.pointer_file.change(checked, mend=mend)
+
+    def _unchanged(self, pointer: Pointer) -> Pointer:
+        if self.revision not in (None, len(pointer.history)):
+            raise RefusedError(
+                "the models have changed since you looked, so nothing was done; look again"
+            )
+        return pointer
 
     def _obstacle(self, pointer: Pointer, model: Model) -> str | None:
         if pointer.live is None:

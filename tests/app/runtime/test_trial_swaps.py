@@ -67,6 +67,15 @@ def test_trials_and_rollbacks_over_http(serve, store, run, monkeypatch):
     for path in (f"{C}/trial", f"{C}/promote", "rollback", "threshold"):
         refused = server.post(f"/models/{path}?from={A}", json={"block": 9}, headers=ADMIN)
         assert refused.status_code == 409
+    revision = len(listed["history"])
+    for path in (f"{C}/trial", f"{C}/promote", "rollback", "threshold"):
+        stale = f"/models/{path}?revision={revision - 1}"
+        assert server.post(stale, json={"block": 9}, headers=ADMIN).status_code == 409
+    stale = f"/models/trial?revision={revision - 1}"
+    assert server.client.delete(stale, headers=ADMIN).status_code == 409
+    assert server.get("/models", headers=ADMIN).json() == listed
+    raised = server.post(f"/models/{C}/trial?share=0.1&revision={revision}", headers=ADMIN)
+    assert raised.json()["share"] == 0.1
     assert server.client.delete("/models/trial").status_code == 401
     run("models", "trial", "--stop", "--url", server.url)
     assert server.get("/models", headers=ADMIN).json()["trial"] is None
