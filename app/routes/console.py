@@ -53,8 +53,8 @@ async def example(service: TheService) -> dict[str, Any]:
 
 @router.post("/score", dependencies=needs(access.READ_MODEL))
 async def try_payment(service: TheService, body: Body) -> Response:
-    """A dry run with reasons, for whoever may score and for the review token."""
-    live, query = service.live(), Query(explain=True, dry_run=True)
+    """The live model's dry run with reasons, for whoever may score and for the review token."""
+    live, query = service.live().alone, Query(explain=True, dry_run=True)
     try:
         (answers,) = await service.pipeline.run(live, [stack([live.parser.parse(body)])], query)
     except RowError as error:
@@ -86,7 +86,7 @@ async def recent_labels(service: TheService) -> list[dict[str, Any]]:
 
 @router.post("/labels", dependencies=needs(access.REVIEW))
 async def give_label(service: TheService, body: Body) -> dict[str, Any]:
-    """The verdict that now holds, and whether the label was refused because that had changed.
+    """The verdict that now holds, whether the label `changed` it, and whether it was `refused`.
 
     It reads before it writes, so that 503 means that nothing was saved. After 504, it may be.
     """
@@ -94,7 +94,8 @@ async def give_label(service: TheService, body: Body) -> dict[str, Any]:
     from fraudscore.log.review.verdicts import Verdict
 
     given, refused = decode(body, Label), False
-    if not is_id(given.id) or await service.query(labels.verdict_on, given.id) is None:
+    before = await service.query(labels.verdict_on, given.id) if is_id(given.id) else None
+    if before is None:
         raise NotFoundError("no decision has this id")
     try:
         verdict = await service.query(labels.label, given.id, given.fraud, Verdict(*given.seen))
@@ -102,4 +103,5 @@ async def give_label(service: TheService, body: Body) -> dict[str, Any]:
         verdict, refused = await service.query(labels.verdict_on, given.id), True
     except DatabaseError:
         raise HTTPException(504, "the decision log did not confirm the label") from None
-    return {"refused": refused, "verdict": verdict and verdict._asdict()}
+    changed = not refused and before.fraud != given.fraud
+    return {"refused": refused, "changed": changed, "verdict": verdict and verdict._asdict()}

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import product
+from types import SimpleNamespace
 from typing import Any, Self
 
 import sqlalchemy as sa
@@ -15,6 +16,7 @@ from fraudscore.log.database import Database, in_python_order
 from fraudscore.log.review.verdicts import Outcome
 from fraudscore.log.schema import (
     END_OF_TIME,
+    INPUT_COLUMNS,
     OUTCOMES,
     decisions,
     is_latest,
@@ -83,11 +85,15 @@ def decisions_on(database: Database, payment_id: str, limit: int) -> list[dict[s
     query = query.order_by(decisions.c.time != payments.c.time, decisions.c.time.desc())
     with database.transaction() as connection:
         found = connection.execute(query.limit(limit)).all()
-        listed, model = _shown(connection, found), found and model_of(connection, found[0].version)
+        if not found:
+            return []
+        first = found[0]
+        listed, model = _shown(connection, found), model_of(connection, first.version)
+        readers = inputs_of(connection, {first.version, first.live_version or first.version})
     if model:
-        listed[0] |= rows.explained(found[0], model)
-        if keys := model.inputs.roles.keys:
-            listed[0]["keys"] = _keys(keys, listed[0]["inputs"])
+        listed[0] |= rows.explained(first, model)
+    if keys := [key for inputs in readers.values() for key in inputs.roles.keys]:
+        listed[0]["keys"] = _keys(list(dict.fromkeys(map(tuple, keys))), listed[0]["inputs"])
     return listed
 
 
@@ -97,7 +103,7 @@ def _keys(keys: Sequence[Sequence[str]], inputs: dict[str, Any]) -> list[str]:
     return [
         f"{'+'.join(key)}:{'+'.join(texts[name] for name in key)}"
         for key in keys
-        if all(texts[name] for name in key)
+        if all(texts.get(name) for name in key)
     ]
 
 
@@ -135,10 +141,22 @@ def shown_at(connection: sa.Connection, places: Sequence[Place]) -> list[dict[st
 
 
 def _shown(connection: sa.Connection, found: Sequence[Any]) -> list[dict[str, Any]]:
-    inputs = inputs_of(connection, {row.version for row in found})
+    read = [_as_read(row) for row in found]
+    inputs = inputs_of(connection, {version for _, version in read})
     return [
-        rows.shown(row, inputs[row.version])
+        rows.shown(row, inputs[version])
         | {"reported": row.reported and iso(row.reported)}
         | Outcome.of(row).verdict._asdict()
-        for row in found
+        for row, version in read
     ]
+
+
+def _as_read(row: Any) -> tuple[Any, str]:
+    """A row with every input that was logged, and the version that names them.
+
+    Where a trial with other inputs decided, those are the live model's.
+    """
+    if row.live_features is None:
+        return row, row.version
+    live = {name: getattr(row, f"live_{name}") for name in INPUT_COLUMNS}
+    return SimpleNamespace(**row._asdict() | live), row.live_version

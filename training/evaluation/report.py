@@ -11,6 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from fraudscore.arrays import Flags, Floats
 from fraudscore.files import replacing
@@ -135,6 +136,10 @@ def _distribution(axes: Axes, ranked: Ranked) -> None:
     axes.axvline(model.threshold, color="#1c2330", label="block threshold")
     axes.axvline(model.review_threshold, color="#1c2330", linestyle=":", label="review threshold")
     axes.set_xscale("symlog", linthresh=width)
+    low, high = axes.get_xlim()
+    if max(-low, high) < 10 * width:  # Too few powers of ten are in view to mark the axis.
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.set(
         title=f"Score distribution: {model.version}",
         xlabel="log2 ratio",

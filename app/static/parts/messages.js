@@ -5,7 +5,12 @@ import { Shared, html, useLayoutEffect, useRef } from "../rendering.js";
 const notice = new Shared(null);
 const questions = new Shared([]);
 
-export const tell = (text, tone = "done") => notice.set(text && { text, tone });
+// A notice goes by itself. One that warns stays longer.
+export function tell(text, tone = "done") {
+  clearTimeout(notice.value?.timer);
+  notice.set(text && { text, tone, timer: setTimeout(tell, tone === "done" ? 6_000 : 20_000, null) });
+}
+
 export const ask = (text, yes) => new Promise((answer) => questions.set([...questions.value, { text, yes, answer }]));
 
 export function Dialog({ title, kind, close, children }) {

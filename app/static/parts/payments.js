@@ -1,19 +1,20 @@
 // Lists of payments to label. Every cell has a fixed size, so a label never moves a button.
 
 import { address, moment, number } from "../format.js";
-import { label, saves, standing, word } from "../labelling.js";
+import { label, saves, standing, undoLast, word } from "../labelling.js";
 import { html, useState } from "../rendering.js";
 import { useAnswer } from "../requests.js";
 import { Panel, Tag } from "./layout.js";
+import { tell } from "./messages.js";
 
 const KEY_PAGE = 10;
 const STATES = { saving: "Saving…", failed: "Not saved", unsure: "May have been saved" };
 
-function described({ state, verdict: { fraud, labelled } }) {
+function described({ state, fraud: given, verdict: { fraud, labelled } }) {
   if (state in STATES) return STATES[state];
   if (fraud === null) return state === "saved" ? "Undone" : "No outcome";
   if (!labelled) return `Reported: ${word(fraud)}`;
-  return `${state === "saved" ? "Saved" : "Labelled"}: ${word(fraud)}`;
+  return `${state === "saved" && given !== null ? "Saved" : "Labelled"}: ${word(fraud)}`;
 }
 
 function Row({ payment, asOf }) {
@@ -21,7 +22,8 @@ function Row({ payment, asOf }) {
   const now = standing(payment, asOf);
   const texts = Object.entries(inputs).filter(([name, value]) => !(name in features) && value !== null);
   const give = (fraud) => () => label(payment, now.verdict, fraud);
-  return html`<li class="payment" tabindex="-1" data-stop>
+  const undo = (click) => click.detail < 2 && label(payment, now.verdict, null); // A double click undoes one label.
+  return html`<li class="payment" tabindex="-1" data-stop data-id=${id}>
     <a class="id" dir="auto" href=${address("#/payment", { id })} title=${id}>${id}</a>
     <time class="note">${moment(payment.time)}</time>
     <span class="inputs note" title=${texts.map((pair) => pair.join(": ")).join("\n")}>
@@ -33,7 +35,7 @@ function Row({ payment, asOf }) {
     <span class="buttons">
       <button class="block" data-key="f" aria-pressed=${now.verdict.fraud === true} onClick=${give(true)}>Fraud</button>
       <button class="allow" data-key="n" aria-pressed=${now.verdict.fraud === false} onClick=${give(false)}>Not fraud</button>
-      <button data-key="u" disabled=${!now.verdict.labelled} onClick=${give(null)}>Undo</button>
+      <button disabled=${!now.verdict.labelled} onClick=${undo}>Undo</button>
     </span>
   </li>`;
 }
@@ -63,7 +65,7 @@ export const KeysHelp = () => html`<p class="keys note">
   · <kbd>/</kbd> search
 </p>`;
 
-// The keys act on the row that has the focus.
+// The keys act on the row that has the focus, but `u` goes back to the one that was labelled last.
 export function onKey(event) {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || target.closest("input, textarea, select, dialog")) return;
@@ -76,10 +78,17 @@ export function onKey(event) {
     document.querySelector("[type=search]")?.focus();
   } else if (key === "Enter" && target.matches(".payment")) {
     target.querySelector("a").click();
-  } else if (["f", "n", "u"].includes(key) && stops[at]?.matches(".payment") && !event.repeat) {
+  } else if (key === "u" && !event.repeat && stops.length > 0) {
+    undoLast().then((id) => id && goBackTo(id));
+  } else if (["f", "n"].includes(key) && stops[at]?.matches(".payment") && !event.repeat) {
     stops[at].querySelector(`[data-key=${key}]`).click();
-    if (key === "u") return;
     target.blur(); // After the last row, one key too many must not label it again.
-    stops[at + 1]?.focus();
+    if (stops[at].closest("section").contains(stops[at + 1] ?? null)) stops[at + 1].focus();
   }
+}
+
+function goBackTo(id) {
+  const row = [...document.querySelectorAll(".payment")].find(({ dataset }) => dataset.id === id);
+  if (row) row.focus();
+  else tell(`Undoing the label on ${id}.`);
 }

@@ -15,7 +15,7 @@ export function Models({ session }) {
   const answer = useAnswer(session.admin && session.store && "models");
   const [change, setChange] = useState(null);
   const store = answer.data;
-  const propose = (kind, to, more) => setChange({ kind, from: store.live, to, ...more });
+  const propose = (kind, to, more) => setChange({ kind, from: store.live, to, revision: store.history.length, ...more });
   return html`
     <${Panel} title="Live model" answer=${model} wide=${!store?.trial}>${(data) => html`
       <${ModelFacts} model=${data} />
@@ -56,7 +56,7 @@ function Trial({ store: { trial, history }, propose }) {
   return html`<${Card} title="On trial">
     <${Facts} of=${{ Version: version, Decides: `${percent(share)} of the payments`, Since: when(history.at(-1)) }} />
     <div class="line controls">
-      <button onClick=${() => propose("trial", version, { share })}>Change the share</button>
+      <button onClick=${() => propose("trial", version)}>Change the share</button>
       <button onClick=${() => propose("stop", version)}>Stop the trial</button>
       <a href="#/">See how it is doing</a>
     </div>

@@ -21,12 +21,17 @@ export function Payment({ query: { id = "" } }) {
       ${payment.keys?.map((key) => html`<${KeyPayments} key=${address(key, { id })} name=${key} except=${id} />`)}`}`;
 }
 
+const isByTrial = ({ trial, model_version: version }) => trial?.model_version === version;
+
 const Why = ({ payment }) => html`<${Card} title="Why" wide>
   <p>
     <${Tag} text=${payment.decision} /> by ${payment.model_version}, for a log2 ratio
     of <b>${number(payment.log2_ratio, 2)}</b>. Its thresholds were ${number(payment.review_threshold, 2)} to review
     and ${number(payment.threshold, 2)} to block.
   </p>
+  ${isByTrial(payment) && html`<p>
+    A trial decided this payment. The live model, ${payment.live.model_version}, would have said <${Tag} text=${payment.live.decision} />.
+  </p>`}
   ${payment.reasons ? html`<${Reasons} of=${payment} />`
     : html`<p class="note">Release 0.1.0 logged this decision without its model, so its reasons are not known.</p>`}
 <//>`;

@@ -2,14 +2,18 @@
 
 A label is an outcome that an analyst gave in the console. It remembers what it covered, so that it
 can be undone. A report from anywhere else, such as a chargeback, is final even where it agrees.
+
+Labels can lie over one another, and each says the opposite of the one beneath. So it is enough to
+count them: `outcome_before` is the outcome under them all, plus `_LAYER` for each covered label.
 """
 
 from typing import Any, NamedTuple
 
 from fraudscore.errors import RefusedError
-from fraudscore.log.schema import FRAUD, LEGITIMATE, UNKNOWN
+from fraudscore.log.schema import FRAUD, LEGITIMATE, OUTCOMES, UNKNOWN
 
 _CODES = {True: FRAUD, False: LEGITIMATE, None: UNKNOWN}
+_LAYER = len(OUTCOMES)
 
 
 class Verdict(NamedTuple):
@@ -46,9 +50,13 @@ class Outcome(NamedTuple):
             return self
         if seen != self.verdict:
             raise RefusedError("the payment's outcome has changed since it was shown")
-        covered = self
-        if self.outcome_before is not None:
-            covered = Outcome(self.outcome_before, self.reported_before)
-        if fraud is None:
-            return covered
-        return Outcome(_CODES[fraud], now, covered.outcome, covered.reported)
+        before = self.outcome_before
+        if before is None:
+            if fraud is None:
+                return self
+            return Outcome(_CODES[fraud], now, self.outcome, self.reported)
+        if fraud is not None:
+            return Outcome(_CODES[fraud], now, before + _LAYER, self.reported_before)
+        if before in OUTCOMES:
+            return Outcome(before, self.reported_before)
+        return Outcome(_CODES[self.outcome != FRAUD], now, before - _LAYER, self.reported_before)

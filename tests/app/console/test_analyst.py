@@ -32,7 +32,7 @@ def test_the_queue_is_counted_sorted_paged_and_worked_with_keys(logging, visit):
     expect(ids).to_have_text([f"p{i}" for i in range(50)])
 
     page.get_by_role("heading", name="Review queue").click()
-    for key in "jfnfku":
+    for key in "jfnfu":
         if key == "u":
             expect(row(page, "p2")).to_contain_text("Saved")
         page.keyboard.press(key)
@@ -53,6 +53,26 @@ def test_the_queue_is_counted_sorted_paged_and_worked_with_keys(logging, visit):
     press(row(page, "p0"), "Undo")
     expect(row(page, "p0")).to_contain_text("Undone")
     assert outcome(logging, "p0") is None
+
+
+def test_the_undo_key_takes_back_only_this_tabs_last_label(logging, visit):
+    flag(logging, {"a": 1, "b": 2})
+    for key in "ab":
+        given = {"id": key, "fraud": True, "seen": [None, False]}
+        logging.post("/console/labels", json=given, headers=ADMIN).raise_for_status()
+    page = visit(logging.url, "#/labels", REVIEW)
+    expect(page.locator(".payment .id")).to_have_text(["b", "a"])
+    page.keyboard.type("jn")
+    expect(row(page, "b")).to_contain_text("Saved: not fraud")
+    page.keyboard.press("u")
+    expect(row(page, "b")).to_contain_text("Labelled: fraud")
+    expect(row(page, "b")).to_be_focused()
+    for keys in ("u", "fu"):  # Nor does agreeing with a colleague make their label this tab's.
+        page.keyboard.type(keys)
+        expect(page.get_by_role("alert")).to_contain_text("no label of its own")
+        press(page, "Close")
+        row(page, "b").focus()
+    assert [outcome(logging, key) for key in "ab"] == [True, True]
 
 
 def test_a_colleagues_label_or_a_chargeback_is_replaced_only_after_a_question(logging, visit):
@@ -144,6 +164,9 @@ def test_a_payment_has_the_reasons_of_the_model_that_decided_and_its_cards_other
     expect(panel(page, "Inputs")).to_contain_text(paid["category"][1])
     expect(card.locator(".id").first).to_have_text("p211")
     expect(panel(page, f"Payments of merchant {paid['merchant'][1]}")).to_be_visible()
+    page.keyboard.type("jf")
+    expect(row(page, "p201").first).to_contain_text("Saved: fraud")
+    expect(page.locator(".payment:focus")).to_have_count(0)
     assert fits(page)
     page.goto(f"{server.url}/#/queue?q=p205")
     expect(panel(page, "Payment p205").locator(".id")).to_have_text("p205")

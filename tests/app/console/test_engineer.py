@@ -87,6 +87,16 @@ def test_each_change_is_previewed_and_a_stale_page_changes_nothing(serve, store,
     agreement = server.get("/monitor", headers=ADMIN).json()["trial"]["agreement"]
     analyst.get_by_role("link", name="Overview").click()
     expect(panel(analyst, "On trial")).to_contain_text(f"({agreement:.2%}) of 200 payments")
+    expect(propose(ann, SECOND, "Trial").get_by_label("It decides")).to_have_value("5")
+    press(dialog, "Cancel")
+    press(ann, "Stop the trial")
+    expect(dialog).not_to_contain_text(re.compile("Scoring recent|On the latest"))
+    server.post(f"/models/{THIRD}/trial?share=1", headers=ADMIN).raise_for_status()
+    press(dialog, "Stop the trial")
+    expect(ann.get_by_role("alert")).to_contain_text("Nothing was changed")
+    expect(panel(ann, "On trial")).to_contain_text(THIRD)
+    example = server.get("/console/example").json()
+    assert server.post("/console/score", json=example).json()["model_version"] == FIRST
     press(ann, "Stop the trial")
     press(dialog, "Stop the trial")
     expect(panel(ann, "On trial")).to_be_hidden()
@@ -95,9 +105,15 @@ def test_each_change_is_previewed_and_a_stale_page_changes_nothing(serve, store,
     expect(ann.get_by_role("status")).to_contain_text(f"by {THIRD}")
     expect(ann.locator(".version b")).to_have_text([THIRD, SECOND, FIRST])
     ann.get_by_label("Block at").fill("-900")
+    press(ann, "Preview thresholds")
+    expect(dialog.get_by_role("button", name="Set thresholds")).to_be_disabled()
+    press(dialog, "Cancel")
     ann.get_by_label("Review at").fill("-901")
     press(ann, "Preview thresholds")
     expect(dialog.get_by_role("row", name=re.compile("^block"))).to_contain_text("500 (100.00%)")
+    assert fits(ann)
+    for table in dialog.locator(".scroll").all():
+        assert table.evaluate("table => table.scrollWidth <= table.clientWidth")
     press(dialog, "Set thresholds")
     expect(ann.locator(".version").first).to_contain_text(f"new thresholds for {THIRD}")
     expect(ann.locator(".version").first).to_contain_text("2,000 rows, out of fold")
@@ -106,10 +122,12 @@ def test_each_change_is_previewed_and_a_stale_page_changes_nothing(serve, store,
     bob = visit(server.url, "#/models", "admin-secret")
     for page in (bob, ann):
         press(page, f"Roll back to {THIRD}")
+    expect(bob.get_by_role("dialog")).to_contain_text("On the latest")
     for page, said in ((ann, f"{THIRD} is live"), (bob, "Nothing was changed")):
         press(page.get_by_role("dialog"), "Roll back")
         expect(page.get_by_role("alert")).to_contain_text(said)
     assert store.pointer().live == THIRD
+    expect(ann.get_by_role("alert")).to_be_hidden()
 
 
 def test_the_overview_has_counts_a_time_axis_and_every_drifted_feature(serve, visit):

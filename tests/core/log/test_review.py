@@ -80,9 +80,18 @@ def test_of_racing_labels_that_disagree_only_one_side_is_saved(log):
 def test_an_undo_brings_back_the_report_that_labels_covered_with_its_time(log):
     report_outcomes(log, {"a": True})
     before, verdict = shown(log, "a"), Verdict(True, False)
-    for fraud in (False, True, False, None):
+    for fraud in (False, True, False, None, None, None):
         verdict = labels.label(log, "a", fraud, verdict)
     assert (shown(log, "a"), labels.recent(log, 9)) == (before, [])
+
+
+def test_an_undo_brings_back_the_label_that_was_replaced(log):
+    anns = labels.label(log, "a", True, NONE)
+    bobs = labels.label(log, "a", False, anns)
+    assert labels.label(log, "a", None, bobs) == anns == Verdict(True, True)
+    with pytest.raises(RefusedError):  # A retry must not undo Ann's as well.
+        labels.label(log, "a", None, bobs)
+    assert labels.label(log, "a", None, anns) == NONE
 
 
 def test_a_report_that_confirms_a_label_cannot_be_undone(log):
