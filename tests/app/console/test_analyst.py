@@ -6,10 +6,12 @@ import pytest
 from playwright.sync_api import expect
 
 from fraudscore import artifact
+from fraudscore.inputs import dataset
+from fraudscore.inputs.description import Input, Inputs, Roles
 from fraudscore.store.promotion import Store
 from tests.pages import SETTINGS, fits, flag, outcome, panel, press, row
 from tests.payments import ROWS, history_model
-from tests.support import ADMIN, wait_for
+from tests.support import ADMIN, trained, wait_for
 
 MARKUP = "<img src=x onerror=fail()>" + "W" * 200
 REVIEW = "review-secret"
@@ -170,3 +172,27 @@ def test_a_payment_has_the_reasons_of_the_model_that_decided_and_its_cards_other
     assert fits(page)
     page.goto(f"{server.url}/#/queue?q=p205")
     expect(panel(page, "Payment p205").locator(".id")).to_have_text("p205")
+
+
+@pytest.mark.usefixtures("lightgbm")
+def test_a_payment_that_a_narrower_trial_decided_says_so_and_keeps_its_card(
+    serve, run, tmp_path, visit
+):
+    store = Store(tmp_path / "models")
+    live = store.add(artifact.encode(history_model())).version
+    ROWS[:200].write_csv("past.csv")
+    run("history", "load", "models", "past.csv", "--database", "sqlite:///log.db")
+    columns = Input("category", "category"), Input("amount", "number")
+    fewer = Inputs(columns, Roles("payment", "amount", "is_fraud"))
+    narrow = trained(dataset.of_frame(fewer, ROWS), method="guided", knn="off")
+    store.start_trial(store.add(artifact.encode(narrow)).version, 1.0)
+    server = serve(database="sqlite:///log.db", **SETTINGS)
+    paid = ROWS[200:202].with_columns(pl.col("time").cast(pl.String), card=pl.lit("c9"))
+    server.post("/score/batch", json=paid.to_dicts()).raise_for_status()
+
+    page = visit(server.url, "#/payment?id=p201", REVIEW)
+    expect(panel(page, "Why")).to_contain_text(
+        f"trial decided this payment. The live model, {live}"
+    )
+    expect(panel(page, "Inputs")).to_contain_text(paid["merchant"][1])
+    expect(panel(page, "Payments of card c9").locator(".payment")).to_contain_text("c9")
