@@ -93,7 +93,7 @@ def decisions_on(database: Database, payment_id: str, limit: int) -> list[dict[s
     if model:
         listed[0] |= rows.explained(first, model)
     if keys := [key for inputs in readers.values() for key in inputs.roles.keys]:
-        listed[0]["keys"] = _keys(list(dict.fromkeys(map(tuple, keys))), listed[0]["inputs"])
+        listed[0]["keys"] = _keys(list(dict.fromkeys(keys)), listed[0].get("inputs", {}))
     return listed
 
 

@@ -160,10 +160,7 @@ def test_the_log_keeps_the_inputs_that_a_narrower_trial_does_not_read(start, sto
     assert same(column(answers, "log2_ratio")[rows], narrow.log2_ratio(frame)[rows])
 
     shown = get(server, f"/decisions/p{rows[0]}")
-    assert shown["inputs"] == {
-        "d": frame["d"][int(rows[0])],
-        "b": f"{payments[rows[0]]['b']:.0f}",
-    }
+    assert shown["features"] == {name: payments[rows[0]][name] for name in "abcd"}
     assert [r["feature"] for r in shown["reasons"]] == [
         r["feature"] for r in answers[rows[0]]["reasons"]
     ]
