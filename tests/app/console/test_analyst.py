@@ -22,6 +22,16 @@ def logging(serve):
     return serve(database="sqlite:///log.db", **SETTINGS)
 
 
+@pytest.fixture
+def history_store(lightgbm, run, tmp_path):
+    """A store whose live model has keys, with their history loaded into log.db."""
+    store = Store(tmp_path / "models")
+    store.add(artifact.encode(history_model()))
+    ROWS[:200].write_csv("past.csv")
+    run("history", "load", "models", "past.csv", "--database", "sqlite:///log.db")
+    return store
+
+
 def test_the_queue_is_counted_sorted_paged_and_worked_with_keys(logging, visit):
     page = visit(logging.url, "#/queue", REVIEW)
     expect(panel(page, "Review queue")).to_contain_text("0 waiting")
@@ -138,14 +148,10 @@ def test_a_slow_database_shows_on_the_row_moves_nothing_and_keeps_clicks_in_orde
     expect(panel(page, "Labels to give again")).to_contain_text("Saved: fraud")
 
 
-@pytest.mark.usefixtures("lightgbm")
 def test_a_payment_has_the_reasons_of_the_model_that_decided_and_its_cards_others(
-    serve, run, tmp_path, visit
+    serve, history_store, visit
 ):
-    store = Store(tmp_path / "models")
-    version = store.add(artifact.encode(history_model())).version
-    ROWS[:200].write_csv("past.csv")
-    run("history", "load", "models", "past.csv", "--database", "sqlite:///log.db")
+    version = history_store.pointer().live
     server = serve(database="sqlite:///log.db", **SETTINGS)
     paid = ROWS[200:212].with_columns(pl.col("time").cast(pl.String), card=pl.lit("a+b &c"))
     answers = server.post("/score/batch?explain=true", json=paid.to_dicts()).json()
@@ -174,18 +180,14 @@ def test_a_payment_has_the_reasons_of_the_model_that_decided_and_its_cards_other
     expect(panel(page, "Payment p205").locator(".id")).to_have_text("p205")
 
 
-@pytest.mark.usefixtures("lightgbm")
 def test_a_payment_that_a_narrower_trial_decided_says_so_and_keeps_its_card(
-    serve, run, tmp_path, visit
+    serve, history_store, visit
 ):
-    store = Store(tmp_path / "models")
-    live = store.add(artifact.encode(history_model())).version
-    ROWS[:200].write_csv("past.csv")
-    run("history", "load", "models", "past.csv", "--database", "sqlite:///log.db")
+    live = history_store.pointer().live
     columns = Input("category", "category"), Input("amount", "number")
     fewer = Inputs(columns, Roles("payment", "amount", "is_fraud"))
     narrow = trained(dataset.of_frame(fewer, ROWS), method="guided", knn="off")
-    store.start_trial(store.add(artifact.encode(narrow)).version, 1.0)
+    history_store.start_trial(history_store.add(artifact.encode(narrow)).version, 1.0)
     server = serve(database="sqlite:///log.db", **SETTINGS)
     paid = ROWS[200:202].with_columns(pl.col("time").cast(pl.String), card=pl.lit("c9"))
     server.post("/score/batch", json=paid.to_dicts()).raise_for_status()
