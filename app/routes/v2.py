@@ -53,7 +53,7 @@ async def infer(service: Service, scope: Scope, body: bytes) -> Reply:
     live, query = _live(service, scope), parse_query(scope["query_string"])
     if query.explain:
         raise InvalidError(["query", "explain"], "only /score and /score/batch give reasons")
-    if "version" in scope["path_params"]:
+    if "version" in scope.get("path_params", ()):
         live = live.alone
     model = live.model
     request, arrays = tensors.decode(body, dict(scope["headers"]).get(_LENGTH), len(model.columns))
