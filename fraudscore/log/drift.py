@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from fraudscore import drift
 from fraudscore.log.database import Database
-from fraudscore.log.reading import Window, newest
+from fraudscore.log.reading import Window, newest_scored
 from fraudscore.log.rows import arrays_of
 from fraudscore.log.schema import versions
 from fraudscore.log.versions import inputs_of, model_of
@@ -19,7 +19,7 @@ def measure_drift(database: Database, window: Window) -> dict[str, Any]:
     """The newest rows of the window's version, against that version's reference histograms."""
     version = str(window.version)
     with database.transaction() as connection:
-        rows = newest(connection, window, drift.ROWS)
+        rows = newest_scored(connection, window, drift.ROWS)
         result = {"version": version, "rows": len(rows), "alert_level": drift.ALERT}
         if len(rows) < drift.MIN_ROWS:
             nothing: dict[str, Any] = {

@@ -63,6 +63,17 @@ def newest(connection: sa.Connection, window: Window, limit: int) -> list[Any]:
     return _at(connection, _places(connection, window, limit, DECISIONS, OUTCOMES, None))
 
 
+def newest_scored(connection: sa.Connection, window: Window, limit: int) -> list[Any]:
+    """`newest`, with what the window's version made of the payments that a trial decided for it."""
+    tried = [
+        SimpleNamespace(**_as_dict(row) | {"log2_ratio": row.live_log2_ratio})
+        for row in newest(connection, replace(window, version=None), limit)
+        if row.live_version == window.version != row.version
+    ]
+    found = newest(connection, window, limit) + tried
+    return sorted(found, key=lambda row: (row.time, row.id), reverse=True)[:limit]
+
+
 def page(
     database: Database,
     window: Window,
@@ -158,5 +169,9 @@ def _as_read(row: Any) -> tuple[Any, str]:
     """
     if row.live_features is None:
         return row, row.version
-    live = {name: getattr(row, f"live_{name}") for name in INPUT_COLUMNS}
-    return SimpleNamespace(**row._asdict() | live), row.live_version
+    return SimpleNamespace(**_as_dict(row)), row.live_version
+
+
+def _as_dict(row: Any) -> dict[str, Any]:
+    names = () if row.live_features is None else INPUT_COLUMNS
+    return dict(row._asdict(), **{name: getattr(row, f"live_{name}") for name in names})

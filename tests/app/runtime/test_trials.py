@@ -172,6 +172,18 @@ def test_the_log_keeps_the_inputs_that_a_narrower_trial_does_not_read(start, sto
     assert [preview[side]["decision_rates"] for side in ("live", "candidate")] == [*rates.values()]
 
 
+@pytest.mark.parametrize("names", ["ab", "abcd"])
+def test_the_drift_of_the_live_model_covers_what_a_trial_decided(start, store, names):
+    server = start(database=SQLITE)
+    batch(server)
+    before = get(server, "/monitor")["drift"]
+    tried = trained(table(names, DATA.values[::2, : len(names)] * 2, DATA.y[::2]))
+    begin(server, added(store, tried), 1)
+    assert set(column(batch(server))) == {tried.version}
+    assert get(server, "/monitor")["drift"] == before
+    assert before["rows"] == len(IDS)
+
+
 def test_the_monitor_and_the_metrics_compare_both_on_the_same_payments(start, store, database):
     live, tried = store.load(LIVE), trained(table("ab", DATA.values[:, :2], DATA.y))
     server = start(database=database)
