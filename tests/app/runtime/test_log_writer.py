@@ -28,13 +28,17 @@ def stored(url):
         return sorted(connection.scalars(sa.select(schema.decisions.c.id)))
 
 
-def test_eight_large_batches_at_once_are_all_stored(serve, database):
+def test_of_eight_large_batches_at_once_each_is_stored_or_refused_whole(serve, database):
     server = serve(database=database)
     keys = [[f"{i}-{j}" for j in range(10_000)] for i in range(8)]
     with ThreadPoolExecutor(8) as pool:
         replies = list(pool.map(lambda some: batch(server, some), keys))
-    assert [reply.status_code for reply in replies] == [200] * 8
-    wait_for(lambda: len(stored(database)) == 80_000)
+    refused = [some for some, reply in zip(keys, replies, strict=True) if reply.status_code == 503]
+    assert len(refused) <= 4  # How many overlap, and so fill the worker's memory, is up to chance.
+    for some in refused:
+        batch(server, some).raise_for_status()
+    wait_for(lambda: len(stored(database)) >= 80_000)
+    assert stored(database) == sorted(key for some in keys for key in some)
 
 
 def test_a_full_queue_refuses_batches_before_scoring_and_still_takes_payments(serve, tmp_path):
