@@ -6,7 +6,11 @@ import tomllib
 from graphlib import TopologicalSorter
 from importlib.metadata import packages_distributions
 
+import pytest
+
 from tests.support import ROOT
+
+pytestmark = pytest.mark.slow
 
 # What each layer may import, besides itself.
 ALLOWED = {"core": set(), "app": {"core"}, "training": {"core"}, "cli": {"core", "app", "training"}}

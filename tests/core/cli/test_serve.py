@@ -49,6 +49,7 @@ def test_new_workers_refuse_the_swap_that_the_others_refused(serve, tmp_path):
     assert after | {"load_error": None} == before
 
 
+@pytest.mark.slow
 def test_a_worker_that_cannot_start_ends_the_service_with_a_failure(tmp_path):
     Store(tmp_path / "models").add(ARTIFACTS[0])
     server = Server(tmp_path, workers=2, metrics_dir=tmp_path)

@@ -6,6 +6,8 @@ import pytest
 import fraudscore
 from tests.support import SAMPLE, as_frame, made_up
 
+pytestmark = pytest.mark.slow
+
 ROWS = as_frame(made_up())
 
 

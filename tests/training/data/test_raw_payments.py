@@ -18,6 +18,8 @@ from tests.support import same, trained
 from training.data import category_tables, folds
 from training.evaluation import thresholds
 
+pytestmark = pytest.mark.slow
+
 CODES = Inputs((Input("code", "category"),))
 
 

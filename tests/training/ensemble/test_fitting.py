@@ -14,6 +14,8 @@ from training.ensemble.methods import METHODS
 from training.evaluation.ranking import Ranking
 from training.options import Options
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=METHOD_NAMES)
 def method(request):

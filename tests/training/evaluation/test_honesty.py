@@ -13,6 +13,8 @@ from fraudscore import artifact, drift
 from tests.support import GAUSSIAN, SAMPLE, as_frame, made_up, same, table, trained
 from training.data import copies
 
+pytestmark = pytest.mark.slow
+
 
 def flags(count, rows, seed, draw):
     rates = np.random.default_rng(seed).uniform([[0.03], [0.2]], [[0.3], [0.8]], (2, count))
