@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from app.errors import NotFoundError
 from app.http import access
 from app.routes.dependencies import TheService, as_json, needs
+from app.runtime.live import thresholds_in_force
 from fraudscore.inputs.names import MAX_PREVIEWED, PREVIEWED
 
 router = APIRouter(tags=["Models"], dependencies=needs(access.ADMIN))
@@ -41,12 +42,7 @@ async def preview_model(
         raise NotFoundError(f"this service has no store, so it can preview only {live.version}")
     overrides = service.settings.overrides
     now, candidate = (
-        Contender(
-            each,
-            overrides.get("threshold", each.threshold),
-            overrides.get("review_threshold", each.review_threshold),
-        )
-        for each in (live, model)
+        Contender(each, *thresholds_in_force(each, overrides)) for each in (live, model)
     )
     candidate = with_thresholds(candidate, query.block, query.review)
     return as_json(await service.query(preview, now, candidate, query.limit))

@@ -25,7 +25,7 @@ class LiveTrial:
     @classmethod
     def beside(cls, live: Model, model: Model, share: float, settings: Settings) -> Self:
         overrides = trial_overrides(live, model, settings)
-        return cls(model.taking(live.columns), share, *_thresholds(model, overrides))
+        return cls(model.taking(live.columns), share, *thresholds_in_force(model, overrides))
 
 
 class Live:
@@ -34,13 +34,12 @@ class Live:
     def __init__(self, model: Model, settings: Settings, trial: LiveTrial | None = None) -> None:
         self.model, self.trial = model, trial
         self.parser = (RawParser if model.inputs.is_raw else Parser)(model.inputs)
-        self.threshold, self.review_threshold = _thresholds(model, settings.overrides)
+        self.threshold, self.review_threshold = thresholds_in_force(model, settings.overrides)
 
     @property
     def versions(self) -> tuple[str, Trial | None]:
         """The live version and the trial, as the pointer names them."""
-        trial = Trial(self.trial.model.version, self.trial.share) if self.trial else None
-        return self.model.version, trial
+        return self.model.version, named(self.trial)
 
     @cached_property
     def alone(self) -> Self:
@@ -50,6 +49,11 @@ class Live:
         return alone
 
 
-def _thresholds(model: Model, overrides: dict[str, float]) -> tuple[float, float]:
+def named(trial: LiveTrial | None) -> Trial | None:
+    """A trial as the pointer names it."""
+    return Trial(trial.model.version, trial.share) if trial else None
+
+
+def thresholds_in_force(model: Model, overrides: dict[str, float]) -> tuple[float, float]:
     block = overrides.get("threshold", model.threshold)
     return block, overrides.get("review_threshold", model.review_threshold)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from app.runtime.handover import Handover, Packed
-from app.runtime.live import Live, LiveTrial
+from app.runtime.live import Live, LiveTrial, named
 from app.runtime.metrics import LOAD_FAILURES, SWAPS, Metrics
 from app.runtime.overrides import check_swap, is_absurd, override_notes
 from app.settings import Settings
@@ -20,7 +20,6 @@ from fraudscore.model import Model
 from fraudscore.store import locations
 from fraudscore.store.directory import file_signature
 from fraudscore.store.files import UnreachableError, is_bucket
-from fraudscore.store.pointer import Trial
 from fraudscore.store.promotion import Store
 
 POLL_SECONDS = 0.1
@@ -128,7 +127,7 @@ class Watcher:
             self._file = Path(store.location, store.artifacts.name(event.version))
         file = self._file and file_signature(self._file)
         self._seen = pointer_signature, file
-        if _named(trial) != pointer.trial:
+        if named(trial) != pointer.trial:
             trial = None  # It has ended or changed, whether or not the rest can be followed.
         try:
             if (event, file) != self._verified:
@@ -220,10 +219,6 @@ class Watcher:
     def _signature(self) -> tuple[object, object]:
         pointer = self.store and self.store.pointer_file.signature()
         return pointer, self._file and file_signature(self._file)
-
-
-def _named(trial: LiveTrial | None) -> Trial | None:
-    return Trial(trial.model.version, trial.share) if trial else None
 
 
 def _check_successor(model: Model, live: Model) -> None:
