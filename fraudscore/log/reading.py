@@ -66,7 +66,7 @@ def newest(connection: sa.Connection, window: Window, limit: int) -> list[Any]:
 def newest_scored(connection: sa.Connection, window: Window, limit: int) -> list[Any]:
     """`newest`, with what the window's version made of the payments that a trial decided for it."""
     tried = [
-        SimpleNamespace(**_as_dict(row) | {"log2_ratio": row.live_log2_ratio})
+        _with_live(row, "log2_ratio")
         for row in newest(connection, replace(window, version=None), limit)
         if row.live_version == window.version != row.version
     ]
@@ -169,9 +169,10 @@ def _as_read(row: Any) -> tuple[Any, str]:
     """
     if row.live_features is None:
         return row, row.version
-    return SimpleNamespace(**_as_dict(row)), row.live_version
+    return _with_live(row), row.live_version
 
 
-def _as_dict(row: Any) -> dict[str, Any]:
-    names = () if row.live_features is None else INPUT_COLUMNS
-    return dict(row._asdict(), **{name: getattr(row, f"live_{name}") for name in names})
+def _with_live(row: Any, *others: str) -> SimpleNamespace:
+    """A row that a trial decided, with the live model's inputs and its value of each other name."""
+    names = others if row.live_features is None else (*others, *INPUT_COLUMNS)
+    return SimpleNamespace(**row._asdict() | {name: getattr(row, f"live_{name}") for name in names})
