@@ -26,12 +26,12 @@ Table = list[list[str]]
 
 PEERS = Path(__file__).parent / "peers"
 WORK = ROOT / "build/bench"
-_SHARED = ["scikit-learn==1.9.1", "uvloop", "httptools"]
+_SCORER, _SERVING = ["msgspec", "safetensors"], ["uvloop", "httptools"]
 ENVIRONMENTS = {
-    "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", *_SHARED],
+    "mlserver": ["mlserver==1.7.1", "orjson", *_SCORER, *_SERVING],
     "mosec": ["mosec==0.9.8", f"--requirement={ROOT}/requirements/serve.txt"],
-    "redis": ["fastapi", "uvicorn", "redis[hiredis]", "xgboost-cpu==3.2.0", *_SHARED],
-    "plain": ["fastapi", "uvicorn", "pandas", "pyarrow", "xgboost-cpu==3.2.0", *_SHARED],
+    "fastapi": ["fastapi", "uvicorn", "redis[hiredis]", "numba", *_SCORER, *_SERVING],
+    "plain": ["pandas", "pyarrow", "xgboost-cpu==3.2.0", "scikit-learn==1.9.1"],
 }
 
 
@@ -63,7 +63,7 @@ class Bench:
 
     @cached_property
     def qda(self) -> Path:
-        """The model that the peers serve."""
+        """The model that the pandas script reads."""
         command = [
             peer("plain"),
             PEERS / "pandas_script.py",

@@ -9,7 +9,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -18,10 +18,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 import sqlalchemy as sa
+from xgboost import Booster
 
 import fraudscore
 from benchmarks import servers
-from benchmarks.bench import WORK, Bench, Table, alternate, peer, ratio
+from benchmarks.bench import WORK, Bench, Table, alternate, ratio
 from benchmarks.commands import FRAUDSCORE, run
 from benchmarks.load import Load, encoded
 from benchmarks.payments import DELAY, HANDBOOK, SPARKOV, Cards
@@ -29,8 +30,10 @@ from fraudscore.history import totals
 from fraudscore.log import schema
 from fraudscore.log.database import Database
 from fraudscore.log.rows import arrays_of
+from fraudscore.scorers.trees import Trees
 from tests.postgres import Postgres
 from tests.support import ADMIN, Server, free_port, wait_for
+from training.ensemble import conversion
 
 CARDS = 50_000
 
@@ -114,7 +117,7 @@ def history(bench: Bench) -> list[Table]:
 
 
 def _usual_stack(stack: ExitStack) -> servers.Recipe:
-    redis_port, port = free_port(), free_port()
+    redis_port = free_port()
     options = ["--bind", "127.0.0.1", "--port", str(redis_port), "--save", ""]
     redis = stack.enter_context(
         subprocess.Popen(
@@ -122,9 +125,28 @@ def _usual_stack(stack: ExitStack) -> servers.Recipe:
         )
     )
     stack.callback(redis.terminate)
-    command = [peer("redis", "uvicorn"), "redis_server:app", "--port", port, "--no-access-log"]
-    variables = {"REDIS_PORT": str(redis_port), "BOOSTER": str(WORK / "handbook.ubj")}
-    return servers.Recipe(command, port, requests=_traffic, variables=variables)
+    np.savez(WORK / "trees.npz", **asdict(_trees_of(Booster(model_file=WORK / "handbook.ubj"))))
+    variables = {"REDIS_PORT": str(redis_port), "TREES": str(WORK / "trees.npz")}
+    return replace(servers.fastapi("redis_server"), requests=_traffic, variables=variables)
+
+
+def _trees_of(booster: Booster) -> Trees:
+    """The same trees for fraudscore's scorer, checked against XGBoost's own margins."""
+    parts = []
+    for tree in json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"][
+        "trees"
+    ]:
+        left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
+        feature = np.where(left < 0, -1, tree["split_indices"])
+        value = np.float32(tree["split_conditions"]).astype(float)  # A leaf's value, or a limit.
+        below = np.nextafter(value, -np.inf)
+        parts.append(Trees(np.zeros(1, int), feature, below, left, right, value))
+    x = np.random.default_rng(0).exponential(20, (1000, booster.num_features())).round()
+    trees = conversion.join(parts)
+    gaps = booster.inplace_predict(x, predict_type="margin") - trees.score(x)
+    if np.ptp(gaps) > 1e-3:  # They may differ only by XGBoost's base score.
+        raise RuntimeError("the converted trees do not score as XGBoost does")
+    return replace(trees, affine=np.array([1, gaps.mean()]))
 
 
 def _add_keys(url: str, count: int) -> None:

@@ -27,6 +27,11 @@ TEN_HEADERS = {  # With Host, Content-Type and Content-Length.
     "X-Forwarded-For": "192.0.2.17",
     "Traceparent": "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",
 }
+_FOR_EVERY_SERVER = {
+    "MODEL": str(GAUSSIAN),
+    "OMP_NUM_THREADS": "1",
+    "PYTHONPATH": f"{ROOT}:{PEERS}",
+}
 
 
 def tensor(x: np.ndarray) -> dict[str, Any]:
@@ -60,21 +65,21 @@ def with_key() -> Recipe:
     return replace(ours(), variables={"FRAUDSCORE_API_KEY": KEY}, headers=TEN_HEADERS)
 
 
-def fastapi() -> Recipe:
+def fastapi(module: str = "fastapi_server") -> Recipe:
     port = free_port()
     quiet = ["--no-access-log", "--no-proxy-headers", "--no-server-header", "--no-date-header"]
-    return Recipe([peer("plain", "uvicorn"), "fastapi_server:app", "--port", port, *quiet], port)
+    return Recipe([peer("fastapi", "uvicorn"), f"{module}:app", "--port", port, *quiet], port)
 
 
 def mosec(batch: int) -> Recipe:
     port = free_port()
     options = ["--address", "127.0.0.1", "--port", port, "--log-level", "error"]
     command = [peer("mosec"), PEERS / "mosec_server.py", *options]
-    variables = {"BATCH": str(batch), "MODEL": str(GAUSSIAN), "PYTHONPATH": str(ROOT)}
-    return Recipe(command, port, "/inference", variables=variables)
+    return Recipe(command, port, "/inference", variables={"BATCH": str(batch)})
 
 
 def mlserver() -> Recipe:
+    """Adaptive batching stays off: merging and splitting requests costs more than it saves here."""
     port, folder = free_port(), WORK / "mlserver-model"
     folder.mkdir(exist_ok=True)
     settings = {
@@ -89,11 +94,13 @@ def mlserver() -> Recipe:
         "gzip_enabled": False,
         "metrics_dir": str(folder),
     }
-    model = {"name": "fraudscore", "implementation": "mlserver_sklearn.SKLearnModel"}
+    model = {
+        "name": "fraudscore",
+        "implementation": "mlserver_server.Scorer",
+        "parameters": {"uri": str(GAUSSIAN)},
+    }
     (folder / "settings.json").write_text(json.dumps(settings))
-    (folder / "model-settings.json").write_text(
-        json.dumps(model | {"parameters": {"uri": str(WORK / "qda.joblib")}})
-    )
+    (folder / "model-settings.json").write_text(json.dumps(model))
     return Recipe(
         [peer("mlserver", "mlserver"), "start", folder],
         port,
@@ -122,9 +129,7 @@ class Running:
         self.recipe = recipe = RECIPES[name]()
         rows = np.random.default_rng(0).choice(bench.cards.values, 2000)
         self.bodies = encoded(recipe.requests(rows))
-        variables = (
-            environment() | recipe.variables | {"QDA": str(bench.qda), "OMP_NUM_THREADS": "1"}
-        )
+        variables = environment() | _FOR_EVERY_SERVER | recipe.variables
         with httpx.Client(trust_env=False) as client, (WORK / f"{name}.log").open("w") as log:
             started = time.perf_counter()
             command = ["taskset", "-c", "0", *map(str, recipe.command)]

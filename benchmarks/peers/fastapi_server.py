@@ -1,16 +1,18 @@
-"""FastAPI, pydantic and scikit-learn, the usual way."""
+"""FastAPI and pydantic, the usual way, with fraudscore's own scorer."""
 
 import os
+from operator import attrgetter
 
-import joblib
 import numpy as np
 from fastapi import FastAPI
 from pydantic import BaseModel, create_model
 
+import fraudscore
+
 FEATURES = [f"V{i}" for i in range(1, 29)]
 Transaction = create_model("Transaction", **dict.fromkeys(FEATURES, (float, ...)))
-model = joblib.load(os.environ["QDA"])
-app = FastAPI()
+model = fraudscore.load(os.environ["MODEL"])
+app, values = FastAPI(), attrgetter(*FEATURES)
 
 
 class Answer(BaseModel):
@@ -19,9 +21,8 @@ class Answer(BaseModel):
 
 
 def answers(rows: list[Transaction]) -> list[Answer]:
-    x = np.array([[getattr(row, name) for name in FEATURES] for row in rows])
-    ratios = (model.decision_function(x) / np.log(2)).tolist()
-    return [Answer(log2_ratio=ratio, label=ratio >= 0) for ratio in ratios]
+    ratios = model.score_in_slices(np.array(list(map(values, rows)))).tolist()
+    return [Answer(log2_ratio=ratio, label=ratio >= model.threshold) for ratio in ratios]
 
 
 @app.post("/score")

@@ -1,20 +1,25 @@
-"""The usual stack: an async FastAPI route, the Handbook's windows in Redis, and XGBoost."""
+"""The usual stack: an async FastAPI route, the Handbook's windows in Redis, and XGBoost's trees.
 
+fraudscore's own scorer runs the trees, so that the model's library is not what is measured.
+"""
+
+import math
 import os
 from datetime import datetime
 from itertools import count
 
 import numpy as np
 import redis.asyncio as redis
-import xgboost
 from fastapi import FastAPI
 from pydantic import BaseModel
+
+from fraudscore.scorers.trees import Trees
 
 DAY, SPANS = 86_400, (1, 7, 30)
 
 app, ids = FastAPI(), count()
 store = redis.Redis(host="127.0.0.1", port=int(os.environ["REDIS_PORT"]))
-booster = xgboost.Booster({"nthread": 1}, model_file=os.environ["BOOSTER"])
+trees = Trees(**np.load(os.environ["TREES"]))
 
 
 class Payment(BaseModel):
@@ -40,4 +45,4 @@ async def score(payment: Payment) -> dict[str, float]:
         amounts = [float(entry.partition(b":")[2]) for entry, at in past if at > now - days * DAY]
         paid, frauds = counts[2 * i : 2 * i + 2]
         row += [len(amounts), sum(amounts) / len(amounts), paid, frauds / max(paid, 1)]
-    return {"probability": float(booster.inplace_predict(np.array([row]))[0])}
+    return {"probability": 1 / (1 + math.exp(-trees.score(np.array([row]))[0]))}
