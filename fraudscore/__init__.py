@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fraudscore.model import Model
 
 __all__ = ["FraudscoreError", "__version__", "load"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def load(path: str | PathLike[str]) -> Model:

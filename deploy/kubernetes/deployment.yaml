@@ -31,7 +31,7 @@ spec:
             matchLabels: {app: fraudscore}
       containers:
         - name: fraudscore
-          image: fraudscore:0.1.0
+          image: fraudscore:0.2.0
           ports:
             - {name: http, containerPort: 8000}
           envFrom:
