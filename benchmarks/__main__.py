@@ -17,6 +17,7 @@ SUITES = {
     "detection": "detection:detection",
     "later": "detection:later",
     "mislabelled": "detection:mislabelled",
+    "tables": "tables:tables",
     "payments": "payments:payments",
     "scaling": "payments:scaling",
     "history": "history:history",

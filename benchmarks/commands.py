@@ -14,9 +14,9 @@ import psutil
 
 from benchmarks.bench import PEERS, WORK, Bench, Table, alternate, peer, ratio
 from fraudscore.inputs.names import CARD_FEATURES
-from tests.support import BIN, GAUSSIAN, SAMPLE
+from tests.support import GAUSSIAN, SAMPLE
 
-FRAUDSCORE = BIN / "fraudscore"
+FRAUDSCORE = peer("fraudscore", "fraudscore")
 
 
 def run(*command: Any, **variables: str) -> tuple[float, float]:

@@ -62,7 +62,7 @@ def _one_fit(data: Dataset) -> None:
     """The guiding Gaussian, the subsets, the members and their export."""
     split = Split(data, np.ones(len(data.y), bool), np.zeros(len(data.y), bool))
     plan = ensemble_fit.Plan.ranked(split, gaussian_fit.classes_of(split))
-    ensemble_fit.fit_many([plan], METHODS["guided"], 0)
+    list(ensemble_fit.fit_many([plan], METHODS["guided"], 0))
 
 
 def detection(bench: Bench) -> list[Table]:

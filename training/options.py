@@ -21,7 +21,6 @@ class Options:
     review_fpr: float = 0.01
     seed: int = 0
     costs: Costs | None = None
-    halve_folds: bool = False  # Validate with half of an ensemble's members, to save time.
     credit: str | None = None
     notes: tuple[str, ...] = ()  # Cautions that follow from the choice of columns.
 

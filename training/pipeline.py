@@ -39,9 +39,7 @@ def train(data: Dataset, options: Options, progress: Progress = lambda _: None) 
     """With a time, validation runs forward in it. Otherwise it uses random folds, and then repeats
     the whole procedure on the first 70% of the rows, to test on the rest."""
     if data.inputs.time is not None:
-        return fit(
-            preparation.in_time_order(data), None, replace(options, halve_folds=True), progress
-        )
+        return fit(preparation.in_time_order(data), None, options, progress)
     first = copies.first_copies(data.values)
     trained = fit(data, first, options, progress)
     try:
@@ -167,7 +165,7 @@ def _later(data: Dataset, first: Ints, options: Options, progress: Progress) -> 
         )
     if min(copies.distinct_counts(first[test], data.y[test])) < folds.MIN_ROWS:
         raise FraudscoreError(f"the last 30% has under {folds.MIN_ROWS} rows of one class")
-    early, options = data.take(slice(cut)), replace(options, halve_folds=True)
+    early = data.take(slice(cut))
     try:
         model = fit(early, first[:cut], options, lambda step: progress(f"First 70%: {step}")).model
         scores = model.score_in_slices(data.values[test])

@@ -1,6 +1,6 @@
 """Converting the training libraries' trees to the flat format."""
 
-import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -32,10 +32,13 @@ def join(parts: Sequence[Trees], weight: float = 1.0) -> Trees:
 
 def from_lightgbm(booster: Any) -> Trees:
     """The booster's margin. Its text form is read, which is five times as quick as its JSON."""
-    text = booster.model_to_string()
+    lines = defaultdict(list)
+    for line in booster.model_to_string().splitlines():
+        name, _, numbers = line.partition("=")
+        lines[name].append(numbers)
 
     def column(name: str) -> Floats:
-        return np.array(" ".join(re.findall(rf"\n{name}=(.*)", text)).split(), np.float64)
+        return np.array(" ".join(lines[name]).split(), np.float64)
 
     # A tree's splits are numbered from 0 and its leaves from -1 down. Here the leaves follow.
     splits = column("num_leaves").astype(np.int64) - 1
@@ -47,7 +50,7 @@ def from_lightgbm(booster: Any) -> Trees:
     feature[is_split], threshold[is_split] = column("split_feature"), column("threshold")
     value[~is_split] = column("leaf_value")
     rows[~is_split & np.repeat(splits > 0, sizes)] = np.array(
-        [n for line in re.findall(r"\nleaf_count=(.* .*)", text) for n in line.split()], np.float64
+        [n for line in lines["leaf_count"] if " " in line for n in line.split()], np.float64
     )
     for children, name in ((left, "left_child"), (right, "right_child")):
         child = column(name)

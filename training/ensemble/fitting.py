@@ -1,8 +1,9 @@
 """Fitting an ensemble, and deciding by validation whether the noise filter stays."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 import msgspec
@@ -50,25 +51,25 @@ class Ensemble:
     filter: FilterReport
 
 
-def fit_many(plans: Sequence[Plan], recipe: Recipe, seed: int) -> list[Trees]:
-    """One ensemble for each plan. All their members are joblib tasks that carry their own rows."""
+def fit_many(
+    plans: Sequence[Plan], recipe: Recipe, seed: int, chosen: slice = slice(None)
+) -> Iterator[Trees]:
+    """For each plan, the mean of the chosen members. Each is a joblib task with its own rows."""
+    members = range(recipe.members)[chosen]
     # The learners' random choices go by position, and the order of a file's columns must not count.
     columns = np.argsort([name.casefold() for name in plans[0].split.names], kind="stable")
 
     def tasks() -> Iterator[Any]:
-        for plan in plans:
-            for (rows, weight), member_seed in recipe.samples(plan.frauds, plan.legitimate, seed):
-                x, y = plan.split.to_fit(rows)[:, columns], plan.split.data.y[rows]
-                yield delayed(recipe.fit_member)(x, y, weight, member_seed)
+        for plan, member in product(plans, members):
+            (rows, weight), own_seed = recipe.sample(plan.frauds, plan.legitimate, seed, member)
+            x, y = plan.split.to_fit(rows)[:, columns], plan.split.data.y[rows]
+            yield delayed(recipe.fit_member)(x, y, weight, own_seed)
 
     results = Parallel(n_jobs=-1, prefer="threads", return_as="generator", batch_size=1)(tasks())
-    fitted = iter(
-        list(tqdm(results, "Members", len(plans) * recipe.members, leave=False, disable=None))
-    )
-    ensembles = [
-        conversion.join(list(islice(fitted, recipe.members)), 1 / recipe.members) for _ in plans
-    ]
-    return [replace(t, feature=np.where(t.feature >= 0, columns[t.feature], -1)) for t in ensembles]
+    fitted = iter(tqdm(results, "Members", len(plans) * len(members), leave=False, disable=None))
+    while parts := list(islice(fitted, len(members))):
+        trees = conversion.join(parts, 1 / len(members))
+        yield replace(trees, feature=np.where(trees.feature >= 0, columns[trees.feature], -1))
 
 
 def fit(
@@ -78,36 +79,45 @@ def fit(
     options: Options,
     progress: Callable[[str], None],
 ) -> Ensemble:
-    """The last split is of all the rows, and the others validate."""
-    recipe, y = METHODS[str(options.method)], splits[0].data.y
-    in_folds = replace(recipe, members=-(-recipe.members // 2)) if options.halve_folds else recipe
+    """The last split is of all the rows, and the others validate.
 
-    def validate(plans: Sequence[Plan]) -> tuple[Floats, Ranking]:
-        scores = np.empty(len(y))
+    Further members change a score little, so to save time the folds fit a third of the members,
+    and the first sixth decides on the filter.
+    """
+    recipe, y = METHODS[str(options.method)], splits[0].data.y[tested]
+    sixth, third = math.ceil(recipe.members / 6), math.ceil(recipe.members / 3)
 
-        def test(pair: tuple[Split, Trees]) -> None:
-            split, trees = pair
-            scores[split.testing] = in_slices(
-                lambda r: trees.score(split.to_test(r)), split.testing
+    def out_of_fold(choices: Sequence[Sequence[Plan]], members: slice) -> Floats:
+        """(len(choices), tested rows), where each choice has a plan for each split."""
+        scores = np.empty((len(choices), len(tested)))
+        folds = [(i, plan) for i, plans in enumerate(choices) for plan in plans[:-1]]
+
+        def test(work: tuple[tuple[int, Plan], Trees]) -> None:
+            (i, plan), trees = work
+            scores[i, plan.split.testing] = in_slices(
+                lambda rows: trees.score(plan.split.to_test(rows)), plan.split.testing
             )
 
-        on_threads(test, zip(splits, fit_many(plans[:-1], in_folds, options.seed), strict=False))
-        return scores[tested], Ranking.of(scores[tested], y[tested], options.fraud_rate)
+        ensembles = fit_many([plan for _, plan in folds], recipe, options.seed, members)
+        on_threads(test, zip(folds, ensembles, strict=True))
+        return scores[:, tested]
 
     plans = on_threads(lambda pair: Plan.ranked(*pair), zip(splits, guides, strict=True))
     filtered, report = _filter(plans, options, progress)
 
     progress(f"Validating the {options.method} ensemble")
-    scores, plain = validate(plans)
+    scores, *others = out_of_fold([plans, filtered] if filtered else [plans], slice(sixth))
     if filtered:
-        progress("Validating it with the noise filter")
-        filtered_scores, cleaned = validate(filtered)
+        plain, cleaned = (Ranking.of(s, y, options.fraud_rate) for s in (scores, *others))
         used = options.knn != "auto" or cleaned.merit() > plain.merit()
         report = msgspec.structs.replace(
             report, used=used, filtered=cleaned.areas, unfiltered=plain.areas
         )
         if used:
-            plans, scores = filtered, filtered_scores
+            plans, scores = filtered, others[0]
+    if third > sixth:
+        (more,) = out_of_fold([plans], slice(sixth, third))
+        scores = (sixth * scores + (third - sixth) * more) / third
     progress("Fitting the ensemble")
     (trees,) = fit_many(plans[-1:], recipe, options.seed)
     return Ensemble(trees, scores, report)

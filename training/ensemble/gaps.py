@@ -1,7 +1,5 @@
 """The gaps that a history has in service, put into training so that a model learns to bear them."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fraudscore.arrays import Flags, Seen
@@ -37,10 +35,8 @@ def _blocked(first: Split, options: Options) -> Flags:
     more label delay of that, and needs to replay only the frauds.
     """
     data, recipe = first.data, METHODS[str(options.method)]
-    recipe = replace(recipe, members=min(recipe.members, 2))
-    (trees,) = fitting.fit_many(
-        [fitting.Plan.ranked(first, classes_of(first))], recipe, options.seed
-    )
+    plan = fitting.Plan.ranked(first, classes_of(first))
+    (trees,) = fitting.fit_many([plan], recipe, options.seed, slice(2))
     legitimate = (
         first.fitting & ~data.y & (np.arange(len(data.y)) % (len(data.y) // 200_000 + 1) == 0)
     )

@@ -5,7 +5,7 @@ from Barandela et al. (2003). Members are pooled by their mean margin, not by a 
 result can rank.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -39,11 +39,10 @@ class Recipe:
     learn: Callable[[Floats, Flags, Floats | None, int], Any]  # (x, y, weight, seed) -> estimator
     convert: Callable[[Any], Trees]
 
-    def samples(self, frauds: Ints, legitimate: Ints, seed: int) -> Iterator[tuple[Sample, int]]:
-        """Each member's sample and seed."""
-        for member in range(self.members):
-            random = np.random.default_rng([seed, member])
-            yield self.draw(frauds, legitimate, random), (seed * 300 + member) % (2**31 - 2)
+    def sample(self, frauds: Ints, legitimate: Ints, seed: int, member: int) -> tuple[Sample, int]:
+        """One member's rows, and the seed of its learner."""
+        random = np.random.default_rng([seed, member])
+        return self.draw(frauds, legitimate, random), (seed * 300 + member) % (2**31 - 2)
 
     def fit_member(self, x: Floats, y: Flags, weight: Floats | None, seed: int) -> Trees:
         # scikit-learn never splits values within 1e-7 of each other, and works in float32.
@@ -82,16 +81,21 @@ def _lightgbm(x: Floats, y: Flags, weight: Floats | None, seed: int) -> Any:
             f"LightGBM needs the OpenMP runtime ({error}); install the package libgomp1 "
             "(on macOS, libomp), or choose another --method"
         ) from None
+    # A third of the members split at random, which helps where labels are noisy. Such splits gain
+    # less, so these members see more features and take longer steps.
+    at_random = seed % 3 == 1
+    step, bins = (0.15, 127) if y.sum() >= 2000 else (0.1, 63)  # Many frauds bear a closer fit.
     parameters = {
         "objective": "binary",
         "num_leaves": 16,  # One word of the scorer's tables.
-        "learning_rate": 0.085,
-        "feature_fraction": 0.4,
-        "lambda_l2": 10,
+        "learning_rate": 2 * step if at_random else step,
+        "feature_fraction": 0.8 if at_random else 0.6,
+        "lambda_l2": 5,
+        "min_data_in_leaf": 10,
         "max_delta_step": 3,
         "min_child_weight": 1,
-        "max_bin": 127,
-        "extra_trees": seed % 3 == 1,  # Random splits in a third of the members help the tail.
+        "max_bin": bins,
+        "extra_trees": at_random,
         "seed": seed,
         # Members run side by side, and one thread each gives the same trees on any worker.
         "num_threads": 1,
@@ -100,7 +104,7 @@ def _lightgbm(x: Floats, y: Flags, weight: Floats | None, seed: int) -> Any:
         "verbose": -1,
     }
     data = lightgbm.Dataset(x, y.astype(np.float32), weight=weight)
-    return lightgbm.train(parameters, data, num_boost_round=192, keep_training_booster=True)
+    return lightgbm.train(parameters, data, num_boost_round=128, keep_training_booster=True)
 
 
 def _adaboost(x: Floats, y: Flags, _weight: Floats | None, seed: int) -> Any:
