@@ -168,7 +168,7 @@ def _later(data: Dataset, first: Ints, options: Options, progress: Progress) -> 
     early = data.take(slice(cut))
     try:
         model = fit(early, first[:cut], options, lambda step: progress(f"First 70%: {step}")).model
-        scores = model.score_in_slices(data.values[test])
+        scores = model.score_in_slices(data.values[cut:])[test - cut]
     except FraudscoreError as error:
         raise FraudscoreError(f"in the first 70%, {error}") from None
     ranking = Ranking.of(scores, data.y[test], options.fraud_rate)

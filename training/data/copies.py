@@ -26,11 +26,12 @@ def hashes(values: Floats) -> NDArray[np.uint64]:
 def first_copies(values: Floats) -> Ints:
     """(n,) for each row, the first row of which it is a copy, or else itself."""
     own, hashed = np.arange(len(values)), hashes(values)
-    order = np.argsort(hashed)
-    is_start = np.append(True, np.diff(hashed[order]) != 0)
-    first = np.empty_like(order)
-    first[order] = np.minimum.reduceat(order, np.flatnonzero(is_start))[is_start.cumsum() - 1]
-    if len(repeats := np.flatnonzero(first != own)):
+    first, ordered = own.copy(), np.sort(hashed)
+    if len(shared := ordered[1:][ordered[1:] == ordered[:-1]]):
+        rows = np.flatnonzero(shared.take(shared.searchsorted(hashed), mode="clip") == hashed)
+        _, earliest, alike = np.unique(hashed[rows], return_index=True, return_inverse=True)
+        first[rows] = rows[earliest[alike]]
+        repeats = np.flatnonzero(first != own)
         originals, group = np.unique(first[repeats], return_inverse=True)
         sample = values[_sample(own[first == own])]
         by_chance = repeats[~_is_distinctive(values[originals], sample, len(values))[group]]

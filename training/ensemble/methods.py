@@ -11,8 +11,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.ensemble import AdaBoostClassifier
-from sklearn.tree import DecisionTreeClassifier
 
 from fraudscore.arrays import Flags, Floats, Ints
 from fraudscore.errors import FraudscoreError
@@ -95,6 +93,7 @@ def _lightgbm(x: Floats, y: Flags, weight: Floats | None, seed: int) -> Any:
         "max_delta_step": 3,
         "min_child_weight": 1,
         "max_bin": bins,
+        "bin_construct_sample_cnt": max(len(y) // 2, 2000),  # Sorting them takes a fifth of a fit.
         "extra_trees": at_random,
         "seed": seed,
         # Members run side by side, and one thread each gives the same trees on any worker.
@@ -108,17 +107,18 @@ def _lightgbm(x: Floats, y: Flags, weight: Floats | None, seed: int) -> Any:
 
 
 def _adaboost(x: Floats, y: Flags, _weight: Floats | None, seed: int) -> Any:
-    model = AdaBoostClassifier(
-        DecisionTreeClassifier(max_depth=2), n_estimators=15, random_state=seed
+    from sklearn.ensemble import AdaBoostClassifier
+
+    return _boost(
+        AdaBoostClassifier(_learner(max_depth=2), n_estimators=15, random_state=seed), x, y
     )
-    return _boost(model, x, y)
 
 
 def _rusboost(x: Floats, y: Flags, _weight: Floats | None, seed: int) -> Any:
     from imblearn.ensemble import RUSBoostClassifier
 
     # At the library's rate of 1, a round is soon no better than chance and boosting stops.
-    tree = DecisionTreeClassifier(max_depth=2)
+    tree = _learner(max_depth=2)
     return _boost(
         RUSBoostClassifier(tree, n_estimators=50, learning_rate=0.1, random_state=seed), x, y
     )
@@ -135,7 +135,13 @@ def _boost(model: Any, x: Floats, y: Flags) -> Any:
 
 def _tree(x: Floats, y: Flags, _weight: Floats | None, seed: int) -> Any:
     # The published trees are grown in full. The cap bounds the artifact and the time to score.
-    return DecisionTreeClassifier(max_leaf_nodes=MAX_LEAVES, random_state=seed).fit(x, y)
+    return _learner(max_leaf_nodes=MAX_LEAVES, random_state=seed).fit(x, y)
+
+
+def _learner(**settings: int) -> Any:
+    from sklearn.tree import DecisionTreeClassifier
+
+    return DecisionTreeClassifier(**settings)
 
 
 METHODS = {
