@@ -46,7 +46,8 @@ class Table:
         constants = [pl.lit(v, pl.String).alias(name) for name, v in self._partitions.items()]
         batches = self.file.rows(numeric if self.file.plain else ())
         if self.file.header:
-            batches = Sieve(self.source, self.file.header.cells, self.totals).data(batches)
+            sieve = Sieve(self.source, self.file.header.cells, self.totals, self.file.rows)
+            batches = sieve.data(batches)
         for i, (frame, lines, typed) in enumerate(batches):
             if i == 0:
                 self._notation.notice(frame)

@@ -1,12 +1,13 @@
 """Telling the rows of data in a text file or a sheet from footers, totals and repeated headers."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 
 import numpy as np
 import polars as pl
 
+from fraudscore.arrays import Flags, Floats
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.names import fold
 from fraudscore.tables.chunks import TOTAL
@@ -36,10 +37,20 @@ def is_remark(cells: Sequence[str]) -> bool:
 
 
 class Sieve:
-    """One pass over a table's rows, which adds the line of each row of totals to `totals`."""
+    """One pass over a table's rows, which adds the line of each row of totals to `totals`.
 
-    def __init__(self, source: Source, header: Sequence[str], totals: set[int]) -> None:
-        self._source, self._totals = source, totals
+    `reread` gives the rows again, for the rare table in which a total must be checked.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        header: Sequence[str],
+        totals: set[int],
+        reread: Callable[[], Iterable[Rows]],
+    ) -> None:
+        self._source, self._totals, self._reread = source, totals, reread
+        self._header_line = 0  # Of the latest repeated header, where another table begins.
         self._names = [name.strip() for name in header if name.strip()]
         lead = pl.escape_regex(self._names[0])
         again = rf"(?i)^[{_PADDING}]*{lead}[{_PADDING}]*$"
@@ -58,8 +69,10 @@ class Sieve:
                     keep[waiting] = True
                     held, waiting = [], []
                 if kind is _Kind.HEADER:
-                    self._drop(*held, _some(rows, waiting))
-                    held, waiting = [], []
+                    yield from self._unless_totals(held)
+                    for last in self._unless_totals([_some(rows, waiting)]):
+                        keep[np.isin(rows.lines, last.lines)] = True
+                    held, waiting, self._header_line = [], [], int(rows.lines[i])
                 elif kind is _Kind.TOTAL:
                     if self._total_is_data:
                         continue
@@ -69,10 +82,39 @@ class Sieve:
                 yield rows if keep.all() else _some(rows, np.flatnonzero(keep).tolist())
             if waiting:
                 held.append(_some(rows, waiting))
-        self._drop(*held)
+        yield from self._unless_totals(held)
 
-    def _drop(self, *totals: Rows) -> None:
-        self._totals.update(line for rows in totals for line in rows.lines.tolist())
+    def _unless_totals(self, closing: Iterable[Rows]) -> Iterator[Rows]:
+        """Those of a table's closing `Total` rows that are payments after all."""
+        for rows in closing:
+            for i, line in enumerate(rows.lines.tolist()):
+                # One check settles it for the table, however many files were joined to make it.
+                if self._totals or (not self._total_is_data and self._adds_up(rows.frame[i], line)):
+                    self._totals.add(line)
+                else:
+                    self._total_is_data = True
+                    yield _some(rows, [i])
+
+    def _adds_up(self, row: pl.DataFrame, line: int) -> bool:
+        """Whether the row is blank where no other is, or sums or counts the rows above it."""
+        sums, has_blanks, count = np.zeros((2, row.width)), np.zeros(row.width, bool), 0
+        for rows in self._reread():
+            above = np.flatnonzero((rows.lines > self._header_line) & (rows.lines < line))
+            cells, count = rows.frame[above, :], count + len(above)
+            sums += np.nansum(_numbers(cells), axis=1)
+            has_blanks |= _blanks(cells).any(axis=0)
+        if (_blanks(row)[0] & ~has_blanks).any():
+            return True
+        own = _numbers(row)[:, 0]
+        matches = np.array(np.isclose(own, sums, rtol=1e-4, atol=0).any(axis=0))
+        if (matches | (own[1] == count) | np.isnan(own[1])).all():
+            return True
+        if (matches & (np.abs(own[1]) > 1)).any():  # A label of 0 or 1 can match by chance.
+            raise FraudscoreError(
+                f"{self._source}, line {line}: only some numbers of this last row are the sums of "
+                "their columns; remove it if it is a row of totals, or else move it up"
+            )
+        return False
 
     def _others(self, rows: Rows) -> Iterator[tuple[int, _Kind]]:
         """The rows that may not be data. Only the first text of each row is searched."""
@@ -112,6 +154,21 @@ class Sieve:
             self._totals.add(line)
             return _Kind.REMARK
         return _Kind.TOTAL
+
+
+def _numbers(cells: pl.DataFrame) -> Floats:
+    """(2, rows, columns) each cell as a plain number, and as its digits alone.
+
+    Digits add up in any notation, as long as a column has a fixed number of decimals.
+    """
+    text = pl.all().cast(pl.String)
+    forms = text.str.strip_chars(), text.str.replace_all(r"[^\d-]", "")
+    return np.array([cells.select(f.cast(pl.Float64, strict=False)).to_numpy() for f in forms])
+
+
+def _blanks(cells: pl.DataFrame) -> Flags:
+    text = pl.all().cast(pl.String).str.strip_chars(" -").fill_null("")
+    return cells.select(text.str.contains(BLANK)).to_numpy().astype(bool)
 
 
 def _some(rows: Rows, places: list[int]) -> Rows:

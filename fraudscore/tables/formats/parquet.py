@@ -51,11 +51,13 @@ class Parquet(File):
     @contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:
         with self.source.open() as file:
+            # Parquet is read from its end, which a gzip stream cannot seek.
+            data = file if file.seekable() else pa.BufferReader(file.read())
             try:
                 # A buffer keeps a large row group from being read whole. In nanoseconds, the
                 # default, Spark's INT96 times wrap around after the year 2262.
                 yield pq.ParquetFile(
-                    file, buffer_size=2**18, pre_buffer=False, coerce_int96_timestamp_unit="us"
+                    data, buffer_size=2**18, pre_buffer=False, coerce_int96_timestamp_unit="us"
                 )
             except (pa.ArrowException, pl.exceptions.PolarsError, UnicodeError) as error:
                 raise FraudscoreError(f"cannot read {self.source}: {error}") from None

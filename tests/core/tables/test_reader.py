@@ -62,6 +62,10 @@ SAME = {
     "a closing comment": CLEAN + "# end of report,,\n",
     "joined files": CLEAN.replace("\n3,", "\n(1 row)\n\ufeffa,b,Class\n3,"),
     "totals": "n," + CLEAN.replace("\n", "\nx,", 3) + "Total,100004,2,1\n(4 rows)\n",
+    "a last payment at Total": "n,a,b,Class\nEsso,1,-2.5,0\nBP,3,4,1\nTotal,1e5,.5,0\n",
+    "joined after Total": "n,a,b,Class\nx,1,-2.5,0\nTotal,3,4,1\nn,a,b,Class\nx,1e5,.5,0\n",
+    "joined with totals": "n,a,b,Class\nx,1,-2.5,0\nx,3,4,1\nTotal,4,1.5,1\nn,a,b,Class\n"
+    "x,1e5,.5,0\nTotal,1e5,.5,0\n",
     "subtotals": "n,a,b,Class\nx,1,-2.5,0\nSubtotal,1,,\ny,3,4,1\nz,1e5,.5,0\n,Total,2,1\n",
     "a shop named Total": "n,a,b,Class\nTotal,1,-2.5,0\nx,3,4,1\nTotal,1e5,.5,0\n",
     "a path in quotes": "n," + CLEAN.replace("\n", '\n"C:\\",', 3),
@@ -93,6 +97,7 @@ REFUSED = {
     "has no header: line 1": "x,1,2.5,0\ny,3,4,1\n",
     "has no header: line 2": "\nx,0,2.5,0\ny,3,4,1\n",
     "Line 2 looks like the header": "Cards,of,March\n" + CLEAN,
+    "line 4.*only some numbers": "n,a,b,Class\nx,1,2,0\ny,3,4,1\nTotal,4,3,1\n",
     "line 3.*row of totals": "n,a,b,Class\nx,1,2,0\nTotal,1,2,\ny,3,4,1\n",
     "line 3: a second header": "a,b,Class\n1,2,0\nb,a,Class\n3,4,1\n",
     "line 2: .*Spark.*escape": 'n,a,b,Class\n"Joe \\"Big\\" Bar",1,2,0\nx,3,4,1\n',
@@ -169,6 +174,8 @@ def test_every_format_gives_the_same_rows(tmp_path):
     lines = [json.dumps(row | ({"late": [1]} if row["a"] > 3 else {})) for row in FRAME.to_dicts()]
     assert read(tmp_path / "rows.parquet") == read(tmp_path / "archive.zip") == (X, Y)
     assert read(tmp_path / "ROWS.CSV.GZ", gzip.compress(CLEAN.encode())) == (X, Y)
+    pl.read_csv(CLEAN.encode()).write_parquet(parquet := tmp_path / "rows.parquet")
+    assert read(tmp_path / "rows.parquet.gz", gzip.compress(parquet.read_bytes())) == (X, Y)
     assert read(tmp_path / "rows.jsonl", "\ufeff" + "\r\n\r\n".join(lines)) == (X, Y)
 
 
