@@ -10,7 +10,6 @@ from fraudscore.inputs.description import (
     MAX_INPUTS,
     MAX_KEYS,
     NUMERIC,
-    TEXTUAL,
     Input,
     Inputs,
     Kind,
@@ -138,15 +137,13 @@ def _without_personal(
     table: Table, columns: list[Input], choice: Choice, named: set[str]
 ) -> list[Input]:
     """Card numbers that were asked for stop training. `all` passes over them, and over dates."""
-    texts = [column.name for column in columns if column.kind in TEXTUAL]
-    if not (texts or choice.takes_all) or (chunk := next(table.chunks(), None)) is None:
+    is_default = not (choice.features or choice.time or named)
+    if is_default or (chunk := next(table.chunks(), None)) is None:
         return columns
     kept = []
     for column in columns:
         is_asked_for = not choice.takes_all or fold(column.name) in named
-        if is_asked_for and column.name not in texts:
-            kept.append(column)
-        elif not choice.allow_card_numbers and suspects.holds_card_numbers(chunk, column.name):
+        if not choice.allow_card_numbers and suspects.holds_card_numbers(chunk, column.name):
             if is_asked_for:
                 raise FraudscoreError(
                     f"column {listing([column.name])} holds card numbers, which the decision log "

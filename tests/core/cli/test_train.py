@@ -96,3 +96,10 @@ def test_the_summary_gives_the_filters_counts_and_effect(run):
     ).out
     for fact in ("Noise filter used", "safe", "borderline", "noise", "with it", "without it"):
         assert fact in out
+
+
+def test_card_numbers_are_refused_as_a_numeric_feature_too(run):
+    numbers = [4111111111111111, 5555555555554444, 378282246310005, 4012888888881881]
+    ROWS.with_columns(pan=pl.Series(numbers * 500)).write_csv("rows.csv")
+    assert "holds card numbers" in run("train", "rows.csv", "--features", "a,pan", status=1).err
+    run("train", "rows.csv", "--features", "a,pan", "--allow-card-numbers")
