@@ -39,7 +39,8 @@ def train(data: Dataset, options: Options, progress: Progress = lambda _: None) 
     """With a time, validation runs forward in it. Otherwise it uses random folds, and then repeats
     the whole procedure on the first 70% of the rows, to test on the rest."""
     if data.inputs.time is not None:
-        return fit(preparation.in_time_order(data), None, options, progress)
+        data, notes = preparation.settled(preparation.in_time_order(data))
+        return fit(data, None, replace(options, notes=options.notes + notes), progress)
     first = copies.first_copies(data.values)
     trained = fit(data, first, options, progress)
     try:
