@@ -1,6 +1,8 @@
 import asyncio
 import json
+import sys
 import warnings
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -8,13 +10,26 @@ import pytest
 import fraudscore
 from tests.support import GAUSSIAN, same, sample
 
-with warnings.catch_warnings(action="ignore"):  # The clients' own deprecations.
-    import kserve
-    import tritonclient.http as triton
-
 MODEL = fraudscore.load(GAUSSIAN)
 X = sample().values[:1500]
 INFER = "/v2/models/fraudscore/infer"
+
+
+def client_library(name, before):
+    if sys.version_info >= before:
+        pytest.skip(f"{name} cannot be installed on this Python")
+    with warnings.catch_warnings(action="ignore"):  # The clients' own deprecations.
+        return import_module(name)
+
+
+@pytest.fixture
+def triton():
+    return client_library("tritonclient.http", before=(3, 15))
+
+
+@pytest.fixture
+def kserve():
+    return client_library("kserve", before=(3, 14))
 
 
 def request(**changes):
@@ -27,7 +42,7 @@ def request(**changes):
 
 @pytest.mark.parametrize("binary", [True, False])
 @pytest.mark.parametrize(("datatype", "kind"), [("FP32", np.float32), ("FP64", np.float64)])
-def test_tritonclient_works(server, binary, datatype, kind):
+def test_tritonclient_works(server, triton, binary, datatype, kind):
     with triton.InferenceServerClient(f"127.0.0.1:{server.port}") as client:
         assert client.is_server_live()
         assert client.is_server_ready()
@@ -59,7 +74,7 @@ def test_tritonclient_works(server, binary, datatype, kind):
 
 
 @pytest.mark.parametrize("binary", [True, False])
-def test_the_kserve_client_works(server, binary):
+def test_the_kserve_client_works(server, kserve, binary):
     async def use():
         client = kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v2"))
         tensor = kserve.InferInput("x", list(X.shape), "FP64")
@@ -150,7 +165,7 @@ def test_other_faults_take_the_protocols_form_too(server):
 
 
 @pytest.mark.parametrize("binary", [True, False])
-def test_tritonclient_may_send_one_tensor_for_each_column(server, binary):
+def test_tritonclient_may_send_one_tensor_for_each_column(server, triton, binary):
     notes = np.array(["é"] * len(X), object)
     inputs = [triton.InferInput("note", [len(X)], "BYTES").set_data_from_numpy(notes, binary)]
     for j in reversed(range(28)):
@@ -161,7 +176,7 @@ def test_tritonclient_may_send_one_tensor_for_each_column(server, binary):
 
 
 @pytest.mark.parametrize("algorithm", ["gzip", "deflate"])
-def test_tritonclient_may_compress_its_request(server, algorithm):
+def test_tritonclient_may_compress_its_request(server, triton, algorithm):
     tensor = triton.InferInput("x", list(X.shape), "FP64").set_data_from_numpy(X)
     with triton.InferenceServerClient(f"127.0.0.1:{server.port}") as client:
         result = client.infer("fraudscore", [tensor], request_compression_algorithm=algorithm)
