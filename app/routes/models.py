@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from app.codecs.json_text import decode
 from app.http import access
 from app.routes.dependencies import Body, TheService, as_json, needs, schema_of, takes
-from app.runtime.overrides import override_notes, trial_notes
+from app.runtime.overrides import override_notes, thresholds_beside
 from app.service import Service
 from fraudscore.errors import RefusedError
 from fraudscore.store.listing import Entry
@@ -36,19 +36,19 @@ async def _store(service: TheService) -> Store:
 TheStore = Annotated[Store, Depends(_store)]
 
 
-async def _store_at(
+async def _guarded(
     store: TheStore,
+    live: Annotated[
+        str | None, Query(alias="from", description="Refuse with 409 unless this version is live.")
+    ] = None,
     revision: Annotated[
         int | None, Query(description="Refuse with 409 unless `history` has this many events.")
     ] = None,
 ) -> Store:
-    return store.at(revision)
+    return store.expecting(live, revision)
 
 
-Guarded = Annotated[Store, Depends(_store_at)]
-From = Annotated[
-    str | None, Query(alias="from", description="Refuse with 409 unless this version is live.")
-]
+Guarded = Annotated[Store, Depends(_guarded)]
 _ARTIFACT = takes({"type": "string", "format": "binary"}, "application/octet-stream")
 
 
@@ -56,7 +56,7 @@ def _changed(service: Service, entry: Entry) -> Response:
     service.watcher.check()  # So that this worker serves the change before it reports it.
     notes = override_notes(entry, service.settings) if entry.live else []
     if entry.share is not None and (trial := service.live().trial):
-        notes = trial_notes(service.live().model, trial.model, service.settings)
+        _, notes = thresholds_beside(service.live().model, trial.model, service.settings)
     if (entry.live or entry.share is not None) and (error := service.watcher.load_error):
         notes = [f"This server has not swapped to it: {error}"]
     return as_json(msgspec.structs.replace(entry, notes=notes))
@@ -78,23 +78,23 @@ def add_model(
 
 
 @router.post("/rollback")
-def roll_back(service: TheService, store: Guarded, from_: From = None) -> Response:
-    return _changed(service, store.rollback(from_=from_))
+def roll_back(service: TheService, store: Guarded) -> Response:
+    return _changed(service, store.rollback())
 
 
 @router.post("/threshold", openapi_extra=takes(schema_of(Thresholds)))
-def set_thresholds(service: TheService, store: Guarded, body: Body, from_: From = None) -> Response:
+def set_thresholds(service: TheService, store: Guarded, body: Body) -> Response:
     """Derive a version from the live one, and promote it."""
     thresholds = decode(body, Thresholds)
-    return _changed(service, store.set_thresholds(thresholds.block, thresholds.review, from_=from_))
+    return _changed(service, store.set_thresholds(thresholds.block, thresholds.review))
 
 
 @router.post("/{version}/promote")
 def promote_model(
-    service: TheService, store: Guarded, version: str, force: bool = False, from_: From = None
+    service: TheService, store: Guarded, version: str, force: bool = False
 ) -> Response:
     service.check_history(store.load(version, probe=False))
-    return _changed(service, store.promote(version, force=force, from_=from_))
+    return _changed(service, store.promote(version, force=force))
 
 
 @router.post("/{version}/trial")
@@ -103,11 +103,10 @@ def start_trial(
     store: Guarded,
     version: str,
     share: Annotated[float, Query(ge=0, le=1)] = 0.0,
-    from_: From = None,
 ) -> Response:
     """The version scores every payment beside the live one, and decides this share of them."""
     service.check_history(store.load(version, probe=False))
-    return _changed(service, store.start_trial(version, share, from_=from_))
+    return _changed(service, store.start_trial(version, share))
 
 
 @router.delete("/trial")

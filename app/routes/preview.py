@@ -4,12 +4,13 @@ import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
+from msgspec import structs
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.errors import NotFoundError
 from app.http import access
 from app.routes.dependencies import TheService, as_json, needs
-from app.runtime.live import thresholds_in_force
+from app.runtime.overrides import thresholds_beside
 from fraudscore.inputs.names import MAX_PREVIEWED, PREVIEWED
 
 router = APIRouter(tags=["Models"], dependencies=needs(access.ADMIN))
@@ -33,16 +34,17 @@ async def preview_model(
     from fraudscore.log.comparing.preview import preview, with_thresholds
     from fraudscore.trials.contender import Contender
 
-    live, store = service.live().model, service.watcher.store
-    if version == live.version:
-        model = live
+    live, store = service.live(), service.watcher.store
+    if version == live.model.version:
+        model = live.model
     elif store:
         model = await asyncio.to_thread(store.load, version)
     else:
-        raise NotFoundError(f"this service has no store, so it can preview only {live.version}")
-    overrides = service.settings.overrides
-    now, candidate = (
-        Contender(each, *thresholds_in_force(each, overrides)) for each in (live, model)
-    )
-    candidate = with_thresholds(candidate, query.block, query.review)
-    return as_json(await service.query(preview, now, candidate, query.limit))
+        raise NotFoundError(
+            f"this service has no store, so it can preview only {live.model.version}"
+        )
+    thresholds, notes = thresholds_beside(live.model, model, service.settings)
+    now = Contender(live.model, live.threshold, live.review_threshold)
+    candidate = with_thresholds(Contender(model, *thresholds), query.block, query.review)
+    found = await service.query(preview, now, candidate, query.limit)
+    return as_json(structs.replace(found, notes=found.notes + notes))

@@ -1,11 +1,21 @@
-"""Refusing a swap that a server's own thresholds do not suit."""
+"""A server's own thresholds, which override those of the model that it serves.
+
+Such a setting was chosen for one model's scores. On another model's it can block most payments or
+none, so a swap that it does not suit is refused, and a trial or a preview does without it.
+"""
 
 from app.settings import Settings
 from fraudscore.errors import RefusedError
 from fraudscore.model import Model
 from fraudscore.records import Description
 
-FACTOR = 3  # A swap may change what a server's own threshold does by less than this.
+FACTOR = 3  # A swap may not flag this many times more payments, or catch so many times fewer.
+
+
+def thresholds_in_force(model: Model, overrides: dict[str, float]) -> tuple[float, float]:
+    """The block threshold and the review threshold."""
+    block = overrides.get("threshold", model.threshold)
+    return block, overrides.get("review_threshold", model.review_threshold)
 
 
 def override_notes(model: Model | Description, settings: Settings) -> list[str]:
@@ -19,7 +29,8 @@ def override_notes(model: Model | Description, settings: Settings) -> list[str]:
 def check_swap(live: Model, model: Model, settings: Settings) -> None:
     """Refuse a model for which one of the server's thresholds would mean something far different.
 
-    Validation gives only bounds on what a threshold does, and any doubt allows the swap.
+    An artifact's validation figures give only bounds on what a threshold would flag and catch.
+    The swap is refused only if the change is too large even at the most favourable bounds.
     """
     method = model.metadata.method
     chance = 10 / model.metadata.validation.out_of_fold.rows  # Ten false alarms prove little.
@@ -39,21 +50,19 @@ def check_swap(live: Model, model: Model, settings: Settings) -> None:
         )
 
 
-def trial_overrides(live: Model, trial: Model, settings: Settings) -> dict[str, float]:
-    """The server's thresholds if they suit a model on trial, which otherwise uses its own."""
-    try:
-        check_swap(live, trial, settings)
-    except RefusedError:
-        return {}
-    return settings.overrides
+def thresholds_beside(
+    live: Model, other: Model, settings: Settings
+) -> tuple[tuple[float, float], list[str]]:
+    """The thresholds of a model in a trial or a preview, and notes on how the settings bear on it.
 
-
-def trial_notes(live: Model, trial: Model, settings: Settings) -> list[str]:
+    It takes the server's thresholds if they suit it, and otherwise keeps its own.
+    """
     try:
-        check_swap(live, trial, settings)
+        check_swap(live, other, settings)
     except RefusedError as error:
-        return [f"The trial uses its own thresholds, but a promotion would be refused: {error}."]
-    return override_notes(trial, settings)
+        note = f"{other.version} keeps its own thresholds, and a promotion would be refused"
+        return thresholds_in_force(other, {}), [f"{note}: {error}."]
+    return thresholds_in_force(other, settings.overrides), override_notes(other, settings)
 
 
 def is_absurd(model: Model, settings: Settings) -> bool:

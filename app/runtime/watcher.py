@@ -1,4 +1,9 @@
-"""Following a store or an artifact file, by polling: buckets and some mounts send no events."""
+"""Following a store or an artifact file, and swapping the live model when it changes.
+
+The watcher polls, because buckets and some mounted file systems send no events.
+"""
+
+from __future__ import annotations
 
 import logging
 import os
@@ -7,9 +12,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from app.runtime.handover import Handover, Packed
-from app.runtime.live import Live, LiveTrial, named
+from app.runtime.live import Live
 from app.runtime.metrics import LOAD_FAILURES, SWAPS, Metrics
 from app.runtime.overrides import check_swap, is_absurd, override_notes
 from app.settings import Settings
@@ -21,6 +27,9 @@ from fraudscore.store import locations
 from fraudscore.store.directory import file_signature
 from fraudscore.store.files import UnreachableError, is_bucket
 from fraudscore.store.promotion import Store
+
+if TYPE_CHECKING:
+    from app.runtime.judging.live_trial import LiveTrial
 
 POLL_SECONDS = 0.1
 BUCKET_POLL_SECONDS = 0.5  # Each look is one HEAD request for the pointer.
@@ -52,7 +61,7 @@ class Watcher:
         self._loading = threading.Lock()
 
     def first_model(self, *, probe: bool = True) -> Model:
-        """What to start with. Raises FraudscoreError if nothing is usable."""
+        """The model to start with. Raises FraudscoreError if nothing is usable."""
         source = os.fspath(self._settings.models or locations.default())
         if is_bucket(source):
             self._open(source, is_store=True)
@@ -63,7 +72,7 @@ class Watcher:
             return model
         model = self.store.last_good(probe=probe)
         self._had_pointer = self.store.pointer_file.signature() is not None
-        if not self._suits(model):  # Running replicas refused it, so start as they serve.
+        if not self._suits(model):  # Running replicas refused it too, and serve an earlier one.
             for event in self.store.pointer().trail()[1:]:
                 with suppress(FraudscoreError):
                     earlier = self.store.as_of(event, probe=probe)
@@ -79,7 +88,7 @@ class Watcher:
         source = f"the store {self._source}" if self.store else self._source
         logger.info("Serving %s %s from %s", which, model.version, source)
         self._publish(model, trial)
-        self.check()  # Loads or reports a live model that is not the one it starts with.
+        self.check()  # If the store names another model, load it now or report why not.
         threading.Thread(target=self._poll, args=[stop], name="watcher", daemon=True).start()
 
     def check(self) -> None:
@@ -115,7 +124,7 @@ class Watcher:
         model, trial = self.live.model, self.live.trial
         if not (store := self.store):
             successor = artifact.read(Path(self._source))
-            if successor.version not in self._served:  # To go back is a rollback.
+            if successor.version not in self._served:  # A rollback is not checked.
                 _check_successor(successor, model)
             self._publish(self._accept(successor), None)
             return
@@ -127,7 +136,7 @@ class Watcher:
             self._file = Path(store.location, store.artifacts.name(event.version))
         file = self._file and file_signature(self._file)
         self._seen = pointer_signature, file
-        if named(trial) != pointer.trial:
+        if trial and trial.named != pointer.trial:
             trial = None  # It has ended or changed, whether or not the rest can be followed.
         try:
             if (event, file) != self._verified:
@@ -135,12 +144,12 @@ class Watcher:
             if pointer.trial and not (trial and model is self.live.model):
                 trial = None
                 tried = self._load_trial(store, pointer.trial.version)
-                trial = LiveTrial.beside(model, tried, pointer.trial.share, self._settings)
+                trial = self._beside(model, tried, pointer.trial.share)
         finally:
             self._publish(model, trial)
 
     def _accept(self, model: Model) -> Model:
-        """The model to serve in place of the live one, which is that one if they are the same."""
+        """Check a successor and return it, or return the live model if the two are the same."""
         assert self.live
         old = self.live.model
         check_swap(old, model, self._settings)
@@ -152,9 +161,16 @@ class Watcher:
             return old.model
         try:
             self._check_history(model := store.load(version))
+        except UnreachableError:  # It is no fault of the trial's, and is retried at the next look.
+            raise
         except FraudscoreError as error:
             raise FraudscoreError(f"the trial of {version} is not running: {error}") from None
         return model
+
+    def _beside(self, live: Model, tried: Model, share: float) -> LiveTrial:
+        from app.runtime.judging.live_trial import LiveTrial  # Only a trial pays for its imports.
+
+        return LiveTrial.beside(live, tried, share, self._settings)
 
     def _publish(self, model: Model, trial: LiveTrial | None) -> None:
         old = self.live
@@ -201,7 +217,7 @@ class Watcher:
         if not handover.trial:
             return model, None
         packed, share = handover.trial
-        return model, LiveTrial.beside(model, packed.model(), share, self._settings)
+        return model, self._beside(model, packed.model(), share)
 
     def _hand_over(self, model: Model, trial: LiveTrial | None, path: Path) -> None:
         try:
@@ -222,7 +238,10 @@ class Watcher:
 
 
 def _check_successor(model: Model, live: Model) -> None:
-    """A lone file has no pointer in which the order of a tensor could outlast a restart."""
+    """Refuse a new artifact file that would break requests or reorder a V2 tensor.
+
+    A store keeps a tensor's order in its pointer. With one file, a restart would forget it.
+    """
     obstacle = model.inputs.obstacle_after(live.inputs)
     if not obstacle and list(map(fold, model.columns)) != list(map(fold, live.columns)):
         obstacle = "would change the columns of a V2 tensor, which only a store can keep"

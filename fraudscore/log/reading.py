@@ -58,20 +58,21 @@ class Window:
         return in_time if self.version is None else in_time & (table.c.version == self.version)
 
 
-def newest(connection: sa.Connection, window: Window, limit: int) -> list[Any]:
-    """The newest `limit` of the decisions that count, each with its outcome."""
-    return _at(connection, _places(connection, window, limit, DECISIONS, OUTCOMES, None))
-
-
 def newest_scored(connection: sa.Connection, window: Window, limit: int) -> list[Any]:
-    """`newest`, with what the window's version made of the payments that a trial decided for it."""
-    tried = [
-        _with_live(row, "log2_ratio")
-        for row in newest(connection, replace(window, version=None), limit)
-        if row.live_version == window.version != row.version
+    """The newest `limit` payments that the window's version scored, with its own log2 ratios.
+
+    These include recent payments that a trial decided while this version was live.
+    """
+    places = _places(connection, replace(window, version=None), limit, DECISIONS, OUTCOMES, None)
+    found = [
+        row if row.version == window.version else _with_live(row, "log2_ratio")
+        for row in _at(connection, places)
+        if window.version in (row.version, row.live_version)
     ]
-    found = newest(connection, window, limit) + tried
-    return sorted(found, key=lambda row: (row.time, row.id), reverse=True)[:limit]
+    if len(found) < limit == len(places):  # Other versions decided some, so look further back.
+        older = _places(connection, window, limit - len(found), DECISIONS, OUTCOMES, places[-1])
+        found += _at(connection, older)
+    return found
 
 
 def page(

@@ -25,19 +25,19 @@ from fraudscore.store.listing import Entry, Overview
 from fraudscore.store.pointer import Event, Pointer, Trial
 from fraudscore.store.pointer_file import PointerFile
 
-Rule = Callable[
-    [Pointer], tuple[Pointer, Model]
-]  # Gives the next pointer, and the model concerned.
+# Takes the pointer, and gives the next pointer and the model that the change concerns.
+Rule = Callable[[Pointer], tuple[Pointer, Model]]
 
 
 class Store:
     """Adds, tries, promotes and rolls back versions. Each change returns its version's entry.
 
     A change is a rule that takes the pointer and gives the next one. It may be applied more than
-    once, if another writer gets there first. With `from_`, that version must be live.
+    once, if another writer gets there first.
     """
 
-    revision: int | None = None
+    _expected_live: str | None = None
+    _expected_revision: int | None = None
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.files = _files_at(os.fspath(location))
@@ -45,10 +45,14 @@ class Store:
         self.artifacts = Artifacts(self.files)
         self.pointer_file = PointerFile(self.files, self.artifacts)
 
-    def at(self, revision: int | None) -> "Store":
-        """The same store, refusing changes unless its history has this many events."""
+    def expecting(self, live: str | None, revision: int | None = None) -> "Store":
+        """The same store, but it refuses a change unless the pointer is as the caller last saw it.
+
+        `live` is the version that must be live, and `revision` is the number of events that the
+        history must have. None checks nothing.
+        """
         store = copy(self)
-        store.revision = revision
+        store._expected_live, store._expected_revision = live, revision
         return store
 
     def exists(self) -> bool:
@@ -91,7 +95,7 @@ class Store:
         return self.as_of(self.live_event(pointer))  # It raises the cause.
 
     def overview(self) -> Overview:
-        """It works on a damaged store too, to help mend it."""
+        """List the versions and the history. This works on a damaged store, to help mend it."""
         try:
             pointer, error = self.pointer(), None
         except RefusedError as damage:
@@ -117,7 +121,7 @@ class Store:
             return self._change(rule)
         return Entry.of(model)
 
-    def promote(self, version: str, *, force: bool = False, from_: str | None = None) -> Entry:
+    def promote(self, version: str, *, force: bool = False) -> Entry:
         model = self.load(version)
 
         def rule(pointer: Pointer) -> tuple[Pointer, Model]:
@@ -136,9 +140,9 @@ class Store:
                 )
             return pointer.after("promote", successor), model
 
-        return self._change(rule, from_, mend=force)
+        return self._change(rule, mend=force)
 
-    def start_trial(self, version: str, share: float, *, from_: str | None = None) -> Entry:
+    def start_trial(self, version: str, share: float) -> Entry:
         """Put a version on trial, in place of any other, or change its share."""
         if not 0 <= share <= 1:
             raise FraudscoreError(f"a share is from 0 to 1, as 0.05 is 5%; found {share:g}")
@@ -154,19 +158,19 @@ class Store:
                 )
             return pointer.with_trial(Trial(version, share)), model
 
-        return self._change(rule, from_)
+        return self._change(rule)
 
     def stop_trial(self) -> Entry:
         """End the trial, if there is one. Returns the live version's entry."""
         pointer = self.pointer_file.change(
-            lambda before: (self._unchanged(before).with_trial(None), before), mend=False
+            lambda before: (self._as_expected(before).with_trial(None), before), mend=False
         )
         try:
             return Entry.of(self.as_of(self.live_event(pointer))).under(pointer)
         except FraudscoreError as error:
             raise RefusedError(f"no trial is running now, but {error}") from None
 
-    def rollback(self, *, from_: str | None = None) -> Entry:
+    def rollback(self) -> Entry:
         def rule(pointer: Pointer) -> tuple[Pointer, Model]:
             if len(trail := pointer.trail()) < 2:
                 raise RefusedError("there is no earlier version to roll back to")
@@ -176,11 +180,9 @@ class Store:
                 raise RefusedError(f"{error}; add it again, or promote another version") from None
             return pointer.after("rollback", model), model
 
-        return self._change(rule, from_)
+        return self._change(rule)
 
-    def set_thresholds(
-        self, block: float | None, review: float | None, *, from_: str | None = None
-    ) -> Entry:
+    def set_thresholds(self, block: float | None, review: float | None) -> Entry:
         """Derive a version from the live one and promote it."""
 
         def rule(pointer: Pointer) -> tuple[Pointer, Model]:
@@ -193,17 +195,12 @@ class Store:
             return pointer.after("promote", model), model
 
         self.pointer_file.create()
-        return self._change(rule, from_)
+        return self._change(rule)
 
-    def _change(self, rule: Rule, from_: str | None = None, *, mend: bool = False) -> Entry:
+    def _change(self, rule: Rule, *, mend: bool = False) -> Entry:
         def checked(before: Pointer) -> tuple[Pointer, Entry]:
-            if from_ is not None and from_ != before.live:
-                raise RefusedError(
-                    f"the live version is {before.live}, not {listing([from_])}, so nothing was "
-                    "changed; see `fraudscore models list`"
-                )
-            self._unchanged(before)
-            with suppress(*UNUSABLE):  # A pointer of format 1 says nothing of blanks.
+            self._as_expected(before)
+            with suppress(*UNUSABLE):  # A format 1 pointer does not say which inputs take blanks.
                 live = self.load(str(before.live), probe=False)
                 before = structs.replace(before, inputs=live.inputs)
             after, model = rule(before)
@@ -214,8 +211,13 @@ class Store:
 
         return self.pointer_file.change(checked, mend=mend)
 
-    def _unchanged(self, pointer: Pointer) -> Pointer:
-        if self.revision not in (None, len(pointer.history)):
+    def _as_expected(self, pointer: Pointer) -> Pointer:
+        if (live := self._expected_live) is not None and live != pointer.live:
+            raise RefusedError(
+                f"the live version is {pointer.live}, not {listing([live])}, so nothing was "
+                "changed; see `fraudscore models list`"
+            )
+        if self._expected_revision not in (None, len(pointer.history)):
             raise RefusedError(
                 "the models have changed since you looked, so nothing was done; look again"
             )

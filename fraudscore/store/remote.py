@@ -19,8 +19,8 @@ T = TypeVar("T")
 class Remote:
     """Offers the changes of a `Store`, and makes them through the routes under /models."""
 
-    def __init__(self, url: str) -> None:
-        self._url = url.rstrip("/")
+    def __init__(self, url: str, expected_live: str | None = None) -> None:
+        self._url, self._expected_live = url.rstrip("/"), expected_live
 
     def overview(self) -> Overview:
         return self._call("GET", "", _overview)
@@ -28,27 +28,25 @@ class Remote:
     def add(self, data: bytes) -> Entry:
         return self._call("POST", "", _entry, content=data)
 
-    def promote(self, version: str, *, force: bool, from_: str | None = None) -> Entry:
-        return self._change(f"/{quote(version, safe='')}/promote", from_, force=force)
+    def promote(self, version: str, *, force: bool) -> Entry:
+        return self._change("POST", f"/{quote(version, safe='')}/promote", force=force)
 
-    def start_trial(self, version: str, share: float, *, from_: str | None) -> Entry:
-        return self._change(f"/{quote(version, safe='')}/trial", from_, share=share)
+    def start_trial(self, version: str, share: float) -> Entry:
+        return self._change("POST", f"/{quote(version, safe='')}/trial", share=share)
 
     def stop_trial(self) -> Entry:
-        return self._call("DELETE", "/trial", _entry)
+        return self._change("DELETE", "/trial")
 
-    def rollback(self, *, from_: str | None) -> Entry:
-        return self._change("/rollback", from_)
+    def rollback(self) -> Entry:
+        return self._change("POST", "/rollback")
 
-    def set_thresholds(
-        self, block: float | None, review: float | None, *, from_: str | None
-    ) -> Entry:
-        return self._change("/threshold", from_, {"block": block, "review": review})
+    def set_thresholds(self, block: float | None, review: float | None) -> Entry:
+        return self._change("POST", "/threshold", {"block": block, "review": review})
 
-    def _change(self, path: str, from_: str | None, body: object = None, **query: object) -> Entry:
-        if from_ is not None:
-            query["from"] = from_
-        return self._call("POST", path, _entry, params=query, json=body)
+    def _change(self, method: str, path: str, body: object = None, **query: object) -> Entry:
+        if self._expected_live is not None:
+            query["from"] = self._expected_live
+        return self._call(method, path, _entry, params=query, json=body)
 
     def preview(self, version: str, **query: float | None) -> Preview:
         given = {name: value for name, value in query.items() if value is not None}

@@ -104,3 +104,20 @@ def test_a_program_that_runs_the_application_keeps_its_own_process_settings():
         "show(); asyncio.run(run())"
     ).splitlines()
     assert before == after
+
+
+def test_scoring_v1_to_v28_imports_nothing_of_histories_trials_or_the_log():
+    loaded = python(
+        "import sys\n"
+        "from starlette.testclient import TestClient\n"
+        "import fraudscore.cli.commands.serve, fraudscore.cli.worker\n"
+        "from app.main import app\n"
+        "with TestClient(app) as client:\n"
+        "    payment = {f'V{i}': 0 for i in range(1, 29)}\n"
+        "    client.post('/score', json=payment).raise_for_status()\n"
+        "    client.post('/score/batch', json=[payment]).raise_for_status()\n"
+        "print(*sys.modules)"
+    ).split()
+    assert "app.runtime.judging.judge" in loaded
+    unwanted = r"(app|fraudscore)\..*(history|trial|\blog\b|log_writer)|sqlalchemy|numba|polars"
+    assert [name for name in loaded if re.match(unwanted, name)] == []

@@ -4,44 +4,24 @@ import logging
 import time
 from dataclasses import replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
-from msgspec import structs
 
 from app.codecs.payments import Payments
 from app.codecs.query import Query
 from app.runtime.judging.judge import Judge
-from app.runtime.live import Live, LiveTrial
+from app.runtime.live import Live
 from app.runtime.metrics import FIRST_PAIR, TRIAL_VERDICTS, Metrics
 from fraudscore.answers import Answers, decide
 from fraudscore.arrays import Flags, Floats, Seen
 from fraudscore.errors import RowError
-from fraudscore.inputs.conversion import Conversion, key_places
-from fraudscore.inputs.description import TEXTUAL, Input, Inputs
-from fraudscore.inputs.names import fold
+from fraudscore.inputs.description import TEXTUAL
 from fraudscore.inputs.times import MAX_AHEAD
 from fraudscore.trials.answers import Opinion, TrialAnswers
-from fraudscore.trials.contender import UNSCORED, Contender
+from fraudscore.trials.contender import UNSCORED
 from fraudscore.trials.share import draws
 
 logger = logging.getLogger("fraudscore")
-
-
-class _Plan:
-    """How a trial reads the live model's payments. It is worked out once for each `Live`."""
-
-    def __init__(self, live: Inputs, trial: LiveTrial) -> None:
-        inputs = trial.model.inputs
-        self.contender = Contender(trial.model, trial.threshold, trial.review_threshold)
-        self.conversion = Conversion(live, inputs)
-        self.counted = _with_keys_of(inputs, live)
-        self.counting = Conversion(live, self.counted)
-        self.keys = key_places(self.counted, inputs)
-        self.has_failed = False
-
-
-_plans: WeakKeyDictionary[Live, _Plan] = WeakKeyDictionary()
 
 
 class TrialJudge(Judge):
@@ -53,10 +33,7 @@ class TrialJudge(Judge):
     def __init__(self, live: Live, query: Query) -> None:
         super().__init__(live, query)
         assert live.trial
-        self._plan = _plans.get(live) or _plans.setdefault(
-            live, _Plan(live.model.inputs, live.trial)
-        )
-        self._share, self._trial = live.trial.share, self._plan.contender
+        self._trial, self._plan = live.trial, live.trial.plan
         if query.threshold is not None:
             self._trial = replace(self._trial, threshold=query.threshold)
         self.models, self.counted = [live.model, live.trial.model], self._plan.counted
@@ -69,7 +46,7 @@ class TrialJudge(Judge):
         try:
             keys = self._plan.keys
             return self._beside(live, _of_keys(seen, keys), _of_keys(known, keys))
-        except Exception as error:  # Whatever it is, it must change no answer.
+        except Exception as error:  # No fault in a trial may change the live model's answer.
             if not self._plan.has_failed:
                 logger.error("The trial cannot score: %s", type(error).__name__)
             self._plan.has_failed, n = True, len(live.values)
@@ -81,8 +58,8 @@ class TrialJudge(Judge):
         values = conversion.values(live.values)
         opinion = Opinion(trial.model, *trial.judge(values, seen))
         rows: list[int] = []
-        if self._share:
-            is_drawn = draws(live.id or (), live.values) < self._share
+        if trial.share:
+            is_drawn = draws(live.id or (), live.values) < trial.share
             rows = np.flatnonzero(is_drawn & (opinion.verdicts != UNSCORED)).tolist()
         while rows:
             try:
@@ -130,21 +107,3 @@ class TrialJudge(Judge):
 def _of_keys(array: Any, keys: list[Any]) -> Any:
     """The columns of one model's keys, from an array with one for each key that is counted."""
     return None if array is None or not keys or None in keys else array.take(keys, axis=1)
-
-
-def _with_keys_of(trial: Inputs, live: Inputs) -> Inputs:
-    """The live model's inputs, with the trial's other keys after its own."""
-    places = zip(trial.roles.keys, key_places(live, trial), strict=True)
-    amount = (live if live.roles.keys else trial).roles.amount
-    names = {fold(name): name for name in live.names if fold(name) != fold(amount)}
-    others = [
-        tuple(names[fold(part)] for part in key)
-        for key, place in places
-        if place is None and all(fold(part) in names for part in key)  # An amount is no key.
-    ]
-    if not others:
-        return live
-    parts = {part for key in others for part in key}
-    columns = tuple(Input(c.name, "key") if c.name in parts else c for c in live.columns)
-    keys = (*live.roles.keys, *others)
-    return Inputs(columns, structs.replace(live.roles, keys=keys, amount=amount))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from app.runtime.live import LiveTrial
+from app.runtime.judging.live_trial import LiveTrial
 
 if TYPE_CHECKING:
     from fraudscore.log.comparing.records import TrialReport

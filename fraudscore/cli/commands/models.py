@@ -43,15 +43,16 @@ def _action(function: Callable[..., Entry | Overview]) -> click.Command:
 
         before = context.parent.params if context.parent else {}
         path, url, as_json = (given.pop(n) or before[n] for n in ("models", "url", "as_json"))
+        expected_live = given.pop("from_", None)
         store: Store | Remote
         if url and path:
             raise click.UsageError("give --models or --url, not both")
         if url:
             from fraudscore.store import remote
 
-            store = remote.Remote(url)
+            store = remote.Remote(url, expected_live)
         else:
-            store = locations.open_store(path)
+            store = locations.open_store(path).expecting(expected_live)
             if name != "add" and not store.exists():
                 raise FraudscoreError(
                     f"there is no store at {store.location}; give --models or --url"
@@ -102,9 +103,9 @@ def add(store: Store | Remote, file: Path, promote: bool, force: bool) -> Entry:
 @click.argument("version")
 @_force
 @_from
-def promote(store: Store | Remote, version: str, force: bool, from_: str | None) -> Entry:
+def promote(store: Store | Remote, version: str, force: bool) -> Entry:
     """Make a version live."""
-    return store.promote(version, force=force, from_=from_)
+    return store.promote(version, force=force)
 
 
 @_action
@@ -112,30 +113,26 @@ def promote(store: Store | Remote, version: str, force: bool, from_: str | None)
 @click.option("--share", type=options.FINITE, help="It decides this share of payments: 0.05 is 5%.")
 @click.option("--stop", is_flag=True, help="End the trial.")
 @_from
-def trial(
-    store: Store | Remote, version: str | None, share: float | None, stop: bool, from_: str | None
-) -> Entry:
+def trial(store: Store | Remote, version: str | None, share: float | None, stop: bool) -> Entry:
     """Let a version score every payment beside the live one."""
-    if stop and (version, share, from_) == (None, None, None):
+    if stop and version is None and share is None:
         return store.stop_trial()
     if stop or version is None:
         raise click.UsageError("give a VERSION to try, or --stop alone")
-    return store.start_trial(version, share or 0.0, from_=from_)
+    return store.start_trial(version, share or 0.0)
 
 
 @_action
 @_from
-def rollback(store: Store | Remote, from_: str | None) -> Entry:
+def rollback(store: Store | Remote) -> Entry:
     """Go back to the version that was live before."""
-    return store.rollback(from_=from_)
+    return store.rollback()
 
 
 @_action
 @click.option("--block", type=options.FINITE, help="The new block threshold.")
 @click.option("--review", type=options.FINITE, help="The new review threshold.")
 @_from
-def threshold(
-    store: Store | Remote, block: float | None, review: float | None, from_: str | None
-) -> Entry:
+def threshold(store: Store | Remote, block: float | None, review: float | None) -> Entry:
     """Promote a copy of the live model with new thresholds."""
-    return store.set_thresholds(block, review, from_=from_)
+    return store.set_thresholds(block, review)

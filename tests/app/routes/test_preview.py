@@ -7,7 +7,8 @@ import pytest
 
 from fraudscore import artifact
 from fraudscore.log.comparing.recent import PAGE
-from tests.support import ADMIN, made_up, table, trained
+from fraudscore.store.promotion import Store
+from tests.support import ADMIN, ENSEMBLE, GAUSSIAN, LEGITIMATE, made_up, table, trained
 from tests.versions import VERSIONS
 
 DATA = made_up(rows=PAGE + 500, frauds=400, seed=7)
@@ -118,3 +119,19 @@ def test_an_empty_log_has_an_empty_preview(serve, store, run, tmp_path):
     assert preview(server, VERSIONS[1])["payments"] == 0
     text = run("models", "preview", VERSIONS[1], "--database", "sqlite:///log.db").out
     assert text == "The log holds no payments yet.\n"
+
+
+def test_a_preview_takes_the_servers_threshold_only_where_a_trial_would(serve, tmp_path):
+    store = Store(tmp_path / "models")
+    gaussian, ensemble = (store.add(path.read_bytes()) for path in (GAUSSIAN, ENSEMBLE))
+    server = serve(
+        database="sqlite:///log.db", database_wait=20, admin_token="admin-secret", threshold=-19.77
+    )
+    assert server.post("/score", json=LEGITIMATE).json()["logged"]
+    assert preview(server, gaussian.version)["candidate"]["threshold"] == -19.77
+    found = preview(server, ensemble.version)
+    assert found["live"]["threshold"] == -19.77
+    assert (found["candidate"]["threshold"], found["changes"]) == (ensemble.threshold, [])
+    assert "a promotion would be refused" in found["notes"][0]
+    trial = server.post(f"/models/{ensemble.version}/trial", headers=ADMIN).json()
+    assert trial["notes"] == found["notes"]

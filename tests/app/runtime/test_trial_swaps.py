@@ -3,6 +3,7 @@ from msgspec import structs
 
 from fraudscore import artifact
 from fraudscore.inputs import dataset
+from fraudscore.store.files import UnreachableError
 from fraudscore.store.promotion import Store
 from tests.payments import INPUTS, ROLES, ROWS, history_model
 from tests.support import ADMIN, ENSEMBLE, GAUSSIAN, made_up, trained, wait_for, watcher_on
@@ -41,12 +42,26 @@ def test_a_trial_that_does_not_load_is_reported_and_holds_no_promotion_back(stor
     assert watcher.load_error is None
 
 
+def test_a_trial_whose_bucket_was_out_of_reach_starts_at_the_next_look(store, monkeypatch):
+    def unreachable(version):
+        raise UnreachableError("the bucket does not answer")
+
+    watcher = watcher_on(store)
+    store.start_trial(C, 0.5)
+    with monkeypatch.context() as outage:
+        outage.setattr(watcher.store, "load", unreachable)
+        watcher.check()
+    assert (watcher.live.trial, watcher.load_error) == (None, "the bucket does not answer")
+    watcher.check()
+    assert (watcher.live.trial.model.version, watcher.load_error) == (C, None)
+
+
 @pytest.mark.slow
 def test_a_trial_takes_the_servers_threshold_only_if_that_suits_it(tmp_path):
     store = Store(tmp_path / "models")
     gaussian, ensemble = (store.add(path.read_bytes()) for path in (GAUSSIAN, ENSEMBLE))
     twin = store.set_thresholds(50.0, None).version
-    store.start_trial(gaussian.version, 0, from_=twin)
+    store.expecting(twin).start_trial(gaussian.version, 0)
     watcher = watcher_on(store, threshold=-19.77)
     assert watcher.live.trial.threshold == -19.77
     store.start_trial(ensemble.version, 0)

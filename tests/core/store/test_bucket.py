@@ -64,7 +64,7 @@ def test_eight_racing_writers_all_enter_the_history(bucket):
 def test_racing_rollbacks_from_one_version_go_back_one(remote, bucket):
     remote.promote(B)
     remote.promote(C)
-    assert set(at_once(bucket, lambda store, _: store.rollback(from_=C), range(8))) == {B}
+    assert set(at_once(bucket, lambda store, _: store.expecting(C).rollback(), range(8))) == {B}
     assert [event.version for event in remote.pointer().history] == [A, B, C, B]
 
 

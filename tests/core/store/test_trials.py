@@ -52,13 +52,14 @@ def test_a_trial_must_be_another_version_that_reads_the_live_requests(store):
 def test_a_change_from_a_version_that_is_not_live_is_refused(store):
     store.promote(B)
     store.promote(C)
-    assert store.rollback(from_=C).version == B
+    assert store.expecting(C).rollback().version == B
     before = store.pointer()
     for change in (
-        lambda: store.rollback(from_=C),
-        lambda: store.promote(A, from_=C),
-        lambda: store.start_trial(A, 0, from_=C),
-        lambda: store.set_thresholds(9.0, None, from_=""),
+        lambda: store.expecting(C).rollback(),
+        lambda: store.expecting(C).promote(A),
+        lambda: store.expecting(C).stop_trial(),
+        lambda: store.expecting(C).start_trial(A, 0),
+        lambda: store.expecting("").set_thresholds(9.0, None),
     ):
         with pytest.raises(RefusedError, match=f"the live version is {B}"):
             change()
