@@ -12,10 +12,15 @@ from fraudscore.cli import options
 def migrate(database: str) -> None:
     """Create or upgrade the decision log's tables.
 
-    The service does this by itself, unless its database role may not change tables.
+    The service does this by itself, unless its database role may not change tables. After a
+    rolling upgrade, run this once the last old replica has stopped, to repair what it wrote.
     """
     from fraudscore.log import schema
     from fraudscore.log.database import Database
+    from fraudscore.log.migrations.blocks import restore_blocks
 
-    with closing(Database(database)) as log, log.transaction():
-        print(f"The decision log has schema version {schema.VERSION}.")
+    with closing(Database(database)) as log:
+        restored = restore_blocks(log)  # Its first transaction creates or migrates the tables.
+    print(f"The decision log has schema version {schema.VERSION}.")
+    if restored:
+        print(f"Restored {restored:,} blocks that a replica of release 0.1.0 had hidden.")

@@ -90,3 +90,12 @@ def test_a_migration_that_is_killed_before_it_commits_changes_nothing(old_log, r
 def test_a_block_that_a_later_decision_hid_in_schema_1_counts_again(old_log, run):
     execute(old_log, "UPDATE fraudscore_decisions SET decision = 'block' WHERE decision = 'review'")
     assert "1 blocked" in run("export", "--settled", 0, "--database", old_log, status=1).err
+
+
+def test_migrate_restores_a_block_that_an_old_replica_hid_after_the_migration(old_log, run):
+    assert "Restored" not in run("migrate", "--database", old_log).out
+    execute(old_log, "UPDATE fraudscore_decisions SET decision = 'block' WHERE decision = 'review'")
+    assert run("export", "--settled", 0, "--database", old_log).out == EXPORTED
+    assert "Restored 1 " in run("migrate", "--database", old_log).out
+    assert "1 blocked" in run("export", "--settled", 0, "--database", old_log, status=1).err
+    assert "Restored" not in run("migrate", "--database", old_log).out
