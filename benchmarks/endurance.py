@@ -1,12 +1,11 @@
 """Swapping models, and replacing workers, under load."""
 
-import json
 import resource
 import signal
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,8 +15,13 @@ import numpy as np
 
 from benchmarks.bench import WORK, Bench, Table
 from benchmarks.load import Figures, Load, encoded, objects
+from benchmarks.soak_payments import PaymentsRig
 from fraudscore.store.promotion import Store
 from tests.support import ENSEMBLE, GAUSSIAN, Server, free_port, same, wait_for
+
+SOAK_SECONDS, SOAK_PARTS = 170, 6  # For each of the two services.
+MEMORY_CAP = 512 * 2**20
+MEMORY_GROWTH = 1.05  # The most by which a soak's second half may exceed its first.
 
 # A request that fails is not tried again, so that every failure shows.
 NGINX = """
@@ -47,6 +51,8 @@ class Rig:
         self._next = cycle(reversed(self._models))
         self._x = np.random.default_rng(0).choice(bench.cards.values, 500)
         self.bodies = encoded([row | {"id": i} for i, row in enumerate(objects(self._x))])
+        first = objects(self._x)[0]
+        self.bad_bodies = encoded([first | {"V1": value} for value in (np.nan, 1e300, None)])
         self.server = Server(directory, workers=workers)
         self.swap()  # A process's first ensemble takes longer, and is left out of the figures.
         self.swap()
@@ -63,23 +69,17 @@ class Rig:
         wait_for(lambda: self.server.log.count("Now serving") == self._workers * self.swaps)
         return version, when
 
-    def usage(self) -> tuple[float, int, int]:
-        processes = self.server.processes()
-        series = sum(
-            not line.startswith("#") for line in self.server.get("/metrics").text.splitlines()
-        )
-        return (
-            sum(p.memory_info().rss for p in processes) / 1e6,
-            sum(p.num_fds() for p in processes),
-            series,
-        )
-
     def wrong(self, figures: Figures) -> int:
         """Different answers whose score is not the offline score of the version that they name."""
         offline = {version: model.log2_ratio(self._x) for version, model in self._models.items()}
         return sum(
             not same(a["log2_ratio"], offline[a["model_version"]][a["id"]]) for a in figures.answers
         )
+
+    def findings(self, figures: Figures) -> dict[str, tuple[str, bool]]:
+        """What a soak's answers show, and whether that is right."""
+        wrong, answers = self.wrong(figures), len(figures.answers)
+        return {"Wrong scores": (f"{wrong} of {answers:,} different ones", wrong == 0 < answers)}
 
 
 @contextmanager
@@ -90,6 +90,16 @@ def _rig(bench: Bench, workers: int) -> Iterator[Rig]:
             yield rig
         finally:
             rig.server.stop()
+
+
+def _usage(server: Server) -> tuple[float, int, int]:
+    """Resident megabytes, file descriptors and metric series."""
+    processes, lines = server.processes(), server.get("/metrics").text.splitlines()
+    return (
+        sum(p.memory_info().rss for p in processes) / 1e6,
+        sum(p.num_fds() for p in processes),
+        sum(not line.startswith("#") for line in lines),
+    )
 
 
 def _series(values: list[float]) -> str:
@@ -107,7 +117,7 @@ def swaps(bench: Bench) -> list[Table]:
             calm.append(np.mean(rounds))
             load = rig.load(32, 300)
             promotions = [rig.swap() for _ in range(100)]
-            usage.append(rig.usage())
+            usage.append(_usage(rig.server))
             busy.append(load.stop())
             ends = [when for _, when in promotions[1:]] + [time.time()]
             for (version, when), end in zip(promotions, ends, strict=True):
@@ -134,37 +144,62 @@ def swaps(bench: Bench) -> list[Table]:
 
 
 def soak(bench: Bench) -> list[Table]:
+    """Two services in turn, each with one worker. It raises if any finding is wrong."""
     with _rig(bench, workers=1) as rig:
-        resource.prlimit(rig.server.process.pid, resource.RLIMIT_DATA, (512 * 2**20,) * 2)
-        row = json.loads(rig.bodies[0])
-        bad = [
-            b"{",
-            b"[" * 50_000,
-            rig.bodies[0][:-40],
-            *encoded([row | {"V1": v} for v in (np.nan, 1e300, None)]),
-        ]
-        good, refused = rig.load(256, 300), Load(rig.server.port, "/score", bad, 4, 300)
-        started, memory = time.monotonic(), {}
-        while (elapsed := time.monotonic() - started) < 298:
+        cards = _soak(rig, 256)
+    with TemporaryDirectory(dir=WORK) as directory:
+        payments = _soak(PaymentsRig(Path(directory)), 64)
+    tables = [
+        [[title, "Result"], *([name, text] for name, (text, _) in findings.items())]
+        for title, findings in (("V1..V28", cards), ("Raw payments, history and trials", payments))
+    ]
+    if wrong := [name for each in (cards, payments) for name, (_, ok) in each.items() if not ok]:
+        raise RuntimeError(f"the soak failed on {wrong}: {tables}")
+    return tables
+
+
+def _soak(rig: Rig | PaymentsRig, connections: int) -> dict[str, tuple[str, bool]]:
+    """Good requests, bad ones and changes of model, all at once and under a cap on memory."""
+    server, memory = rig.server, [0.0] * SOAK_PARTS
+    with ExitStack() as stack:
+        stack.callback(server.stop)
+        resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+        bad = [b"{", b"[" * 50_000, rig.bodies[0][:-40], *rig.bad_bodies]
+        good, refused = (
+            rig.load(connections, SOAK_SECONDS),
+            Load(server.port, "/score", bad, 4, SOAK_SECONDS),
+        )
+        started = time.monotonic()
+        while (part := int((time.monotonic() - started) / SOAK_SECONDS * SOAK_PARTS)) < SOAK_PARTS:
             rig.swap()
-            if (
-                rig.swaps % 20 == 0
-                and rig.server.post("/score/batch", content=bytes(17 * 2**20)).status_code != 413
-            ):
-                raise RuntimeError("a body over the limit was not refused")
-            memory.setdefault(int(elapsed // 60), []).append(rig.usage()[0])
+            if rig.swaps % 20 == 3:
+                status = server.post("/score/batch", content=bytes(17 * 2**20)).status_code
+                if status != 413:
+                    raise RuntimeError(f"a body over the limit got {status}")
+            memory[part] = max(memory[part], _usage(server)[0])
             time.sleep(0.5)
         figures, refusals = good.finish(), refused.finish()
-        table = {
-            "Good requests": f"{figures.requests:,}",
-            "Of those, failed or wrong": f"{figures.failed}, {rig.wrong(figures)}",
-            "Bad requests, refused": f"{refusals.requests:,}, {refusals.failed:,}",
-            "Swaps, tracebacks in the log": f"{rig.swaps}, {rig.server.log.count('Traceback')}",
-            "Resident MB, the most in each minute": _series(
-                [max(values) for values in memory.values()]
-            ),
-        }
-    return [[["Measure", "Result"], *map(list, table.items())]]
+        errors = sum(server.metric("requests_total", status=s) or 0 for s in ("500", "503"))
+    tracebacks = server.log.count("Traceback")
+    return {
+        "Good requests, and those that failed": (
+            f"{figures.requests:,}, {figures.failed}",
+            figures.requests > 0 and figures.failed == 0,
+        ),
+        "Bad requests, and those refused": (
+            f"{refusals.requests:,}, {refusals.failed:,}",
+            refusals.requests == refusals.failed > 0 and errors == 0,
+        ),
+        "Changes of model, and tracebacks in the log": (
+            f"{rig.swaps}, {tracebacks}",
+            tracebacks == 0,
+        ),
+        # The first half is left for caches to fill.
+        "Resident MB, the most in each sixth of the run": (
+            _series(memory),
+            max(memory) <= MEMORY_GROWTH * max(memory[: SOAK_PARTS // 2]),
+        ),
+    } | rig.findings(figures)
 
 
 @contextmanager

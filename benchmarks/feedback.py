@@ -74,8 +74,8 @@ def crashes(bench: Bench) -> list[Table]:
     return [table]
 
 
-def volume(bench: Bench) -> list[Table]:
-    x, rows = bench.cards.values, 3_000_000
+def volume(bench: Bench, rows: int = 3_000_000) -> list[Table]:
+    x = bench.cards.values
     batches, singles = (
         encoded([objects(x[i : i + 10_000]) for i in range(0, 100_000, 10_000)]),
         encoded(objects(x[:500])),
@@ -90,18 +90,28 @@ def volume(bench: Bench) -> list[Table]:
             "of all",
         ]
     ]
+    console = [
+        ["The console, ms", "Queue, newest first", "Queue, largest first", "Search for an id"]
+    ]
     for name, url, directory, _ in _databases():
         server = Server(directory, database=url, admin_token="admin-secret", database_wait=30)
         for i in range(rows // 10_000):
-            server.post("/score/batch", content=batches[i % 10]).raise_for_status()
+            answers = server.post("/score/batch", content=batches[i % 10]).raise_for_status()
             if i + 1 == rows // 100_000:
-                tenth = schema.iso(time.time_ns())
+                tenth, old_id = schema.iso(time.time_ns()), answers.json()[0]["id"]
 
         def get(path: str, server: Server = server) -> dict:
             return server.get(path, headers=ADMIN).raise_for_status().json()
 
         if get("/monitor")["volume"] != rows:
             raise RuntimeError("not every decision was logged")
+        views = [f"/console/queue?order={order}" for order in ("newest", "amount")]
+        views.append(f"/console/payment?id={old_id}")
+        timed = np.median(
+            [[seconds(partial(get, view)) for view in views] for _ in range(7)], axis=0
+        )
+        waiting = f"{name}, with {get(views[0])['waiting']:,} payments in the queue"
+        console.append([waiting, *(f"{1000 * wait:.0f}" for wait in timed)])
         alone, load = (
             Load(server.port, "/score", singles, 4, 5).finish(),
             Load(server.port, "/score", singles, 4, 120),
@@ -131,7 +141,7 @@ def volume(bench: Bench) -> list[Table]:
         table.append(
             [name, *(f"{wait:.2f}" for wait in waits), f"{alone.p99:.1f}, {beside.p99:.1f}", *costs]
         )
-    return [table]
+    return [table, console]
 
 
 def loop(bench: Bench) -> list[Table]:

@@ -1,7 +1,18 @@
+import os
 import shutil
 import subprocess
 
-from tests.support import BIN, GAUSSIAN
+import pytest
+
+from fraudscore import artifact
+from fraudscore.store.promotion import Store
+from tests.app.runtime.test_history import requests
+from tests.app.runtime.test_trial_history import other_keys
+from tests.payments import ROWS, history_model
+from tests.support import ADMIN, BIN, GAUSSIAN
+
+# For a longer run by hand, as in FUZZ_SEED=2 FUZZ_EXAMPLES=300.
+SEED, EXAMPLES = os.environ.get("FUZZ_SEED", "1"), os.environ.get("FUZZ_EXAMPLES", "25")
 
 
 def test_each_scoring_example_works_when_sent(server):
@@ -17,24 +28,36 @@ def test_each_scoring_example_works_when_sent(server):
     assert server.get("/docs").status_code == 200
 
 
+def fuzz(server, directory, *options):
+    """Run schemathesis, which fails on a 500 and on an answer outside the schema."""
+    checks = "not_a_server_error,status_code_conformance,"
+    checks += "content_type_conformance,response_schema_conformance"
+    command = [BIN / "schemathesis", "run", f"{server.url}/openapi.json", "--checks", checks]
+    command += ["--phases", "examples,fuzzing", "--suppress-health-check", "all"]
+    command += ["--seed", SEED, "--max-examples", EXAMPLES]
+    command += ["--header", "Authorization: Bearer admin-secret", *options]
+    result = subprocess.run(command, cwd=directory, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+    assert server.metric("requests_total", status="200") > 0
+
+
 def test_schemathesis_finds_no_500_and_no_answer_outside_the_schema(serve, tmp_path):
     (tmp_path / "models").mkdir()
     shutil.copy(GAUSSIAN, tmp_path / "models")
-    server = serve(admin_token="admin-secret", database="sqlite:///log.db")
-    checks = "not_a_server_error,status_code_conformance,"
-    checks += "content_type_conformance,response_schema_conformance"
-    options = [
-        "--checks",
-        checks,
-        "--phases",
-        "examples,fuzzing",
-        "--seed",
-        "1",
-        "--max-examples",
-        "25",
-    ]
-    options += ["--header", "Authorization: Bearer admin-secret", "--suppress-health-check", "all"]
-    command = [BIN / "schemathesis", "run", f"{server.url}/openapi.json", *options]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
-    assert server.metric("requests_total", status="200") > 0
+    fuzz(serve(admin_token="admin-secret", database="sqlite:///log.db"), tmp_path)
+
+
+@pytest.mark.usefixtures("lightgbm")
+def test_schemathesis_finds_none_with_raw_payments_a_history_and_a_trial(serve, run, tmp_path):
+    store = Store(tmp_path / "models")
+    _, tried = (store.add(artifact.encode(m)).version for m in (history_model(), other_keys()))
+    ROWS.write_csv("past.csv")
+    for model in ("models", tried):
+        run("history", "load", model, "past.csv", "--database", "sqlite:///log.db")
+    store.start_trial(tried, 0.5)
+    server = serve(admin_token="admin-secret", database="sqlite:///log.db", database_wait=20)
+    answers = server.post("/score/batch", json=requests(ROWS[-600:].drop("payment"))).json()
+    assert {answer["model_version"] == tried for answer in answers} == {True, False}
+    # These two would end the trial. The test above covers them.
+    fuzz(server, tmp_path, "--exclude-path-regex", "^/models/(trial|threshold)$")
+    assert server.get("/monitor", headers=ADMIN).json()["trial"]["payments"] > len(answers)
