@@ -1,4 +1,4 @@
-"""What one worker holds, and its life from start to stop."""
+"""The service: the parts that one worker process holds, and starting and stopping them."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ class Service:
         try:
             check_loaded(self.log.database, model)
         except DatabaseError:
-            if live:  # A service that is starting must score without, as its siblings do.
+            if live:  # At the start, it scores without history, as running replicas then do.
                 raise
 
     async def query(self, function: Callable[..., T], *arguments: Any) -> T:

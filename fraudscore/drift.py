@@ -17,7 +17,7 @@ ALERT = 0.25  # The customary level for a major shift. A normal column moved by 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """One histogram for each feature, then one for the score, with the index that is drift.
+    """A histogram of each feature and of the score, with the level at which each has drifted.
 
     The edges are the deciles. A value equal to an edge has a bin of its own, so that a column of
     a few repeated values is not one bin. An artifact of format 1 has no levels and no blanks.
@@ -26,16 +26,15 @@ class Reference:
     edges: Floats  # (d + 1, EDGES)
     shares: Floats  # (d + 1, BINS)
     levels: Floats | None = None  # (d + 1,)
-    blanks: Floats | None = (
-        None  # (inputs,) the share of each input's values that were blank or rare
-    )
+    blanks: Floats | None = None  # (inputs,) the share of each one's values that were blank or rare
 
     @classmethod
     def of(cls, columns: Floats, values: Floats, windows: Iterable[Floats]) -> Self:
-        """From (n, d + 1) rows that are mixed as real traffic is, and their inputs' values.
+        """Build it from (n, d + 1) features and scores, and the same rows' input values.
 
-        Real traffic moves with the hour and the season, so a column's level is twice the index
-        that nine in ten of the training data's own `windows` stay under.
+        The rows must have the share of frauds that real traffic has. That traffic also moves with
+        the hour and the season, so a column's level is twice the index that nine in ten of the
+        training data's own `windows` stay under.
         """
         ordered = _ordered(columns)
         edges = np.quantile(ordered, np.arange(1, EDGES + 1) / (EDGES + 1), axis=1).T
@@ -48,7 +47,7 @@ class Reference:
         return _index(_shares(self.edges, _ordered(columns)), self.shares)
 
     def blank_drift(self, values: Floats) -> Floats:
-        """The same for whether each input is blank, which filling would otherwise hide."""
+        """The index of each input's share of blanks, a change that filling them would hide."""
         now = np.isnan(values).mean(axis=0)
         then = np.minimum(now, 0.5) if self.blanks is None else self.blanks
         return _index(*(np.column_stack([share, 1 - share]) for share in (now, then)))

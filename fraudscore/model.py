@@ -38,8 +38,8 @@ class Model:
     trees: Trees | None
     reference: Reference
     categories: Categories | None = None
-    version: str = ""  # Given by the artifact.
-    order: tuple[str, ...] = ()  # Given by a store whose clients send their columns another way.
+    version: str = ""  # Set when the artifact is loaded.
+    order: tuple[str, ...] = ()  # A tensor's columns, where a store keeps an earlier model's.
 
     def __repr__(self) -> str:
         return f"<Model {self.version}>"
@@ -106,6 +106,7 @@ class Model:
         return replace(self, order=() if columns == self.inputs.names else columns)
 
     def with_thresholds(self, block: float | None, review: float | None) -> Self:
+        """A copy with new thresholds. One that is None stays, though review never exceeds block."""
         if block is None and review is None:
             raise FraudscoreError("give a block threshold, a review threshold or both")
         block = self.threshold if block is None else block

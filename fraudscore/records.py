@@ -1,4 +1,4 @@
-"""What an artifact says of itself, as typed records. msgspec checks each one as it is loaded."""
+"""An artifact's metadata, as typed records. msgspec checks each one as it is loaded."""
 
 from typing import Annotated, Literal, Self
 

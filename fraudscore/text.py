@@ -93,6 +93,8 @@ def entry_summary(entry: Entry) -> list[Block]:
 def receipt(entry: Entry) -> str:
     thresholds = f"It blocks at {entry.threshold:g} and reviews at {entry.review_threshold:g}."
     breaks = f"\n{entry.breaks}." if entry.breaks else ""
+    if entry.uncounted:
+        breaks += f"\n{entry.uncounted}"
     if entry.live and any(column.kind == "key" for column in entry.inputs):
         breaks += "\nA service takes it only once `fraudscore history load` has filled its keys."
     return f"{entry.version} {_state(entry)}. {thresholds}{breaks}{tensor_note(entry)}"

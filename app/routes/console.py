@@ -86,9 +86,10 @@ async def recent_labels(service: TheService) -> list[dict[str, Any]]:
 
 @router.post("/labels", dependencies=needs(access.REVIEW))
 async def give_label(service: TheService, body: Body) -> dict[str, Any]:
-    """The verdict that now holds, whether the label `changed` it, and whether it was `refused`.
+    """Save a label. The answer has the verdict that now holds, `changed` and `refused`.
 
-    It reads before it writes, so that 503 means that nothing was saved. After 504, it may be.
+    It reads before it writes, so 503 means that nothing was saved. After 504 the label may have
+    been saved.
     """
     from fraudscore.log.review import labels
     from fraudscore.log.review.verdicts import Verdict

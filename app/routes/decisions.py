@@ -34,8 +34,10 @@ class Period(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    since: datetime | None = Field(None, description="Included. UTC unless it has an offset.")
-    until: datetime | None = Field(None, description="Not included.")
+    since: datetime | None = Field(
+        None, description="From this time on; UTC unless it has an offset."
+    )
+    until: datetime | None = Field(None, description="Before this time.")
     version: str | None = Field(None, pattern=f"^{VERSION_PATTERN}$")
 
     def window(self) -> Any:
@@ -74,7 +76,12 @@ def link_next(request: Request, response: Response, last: tuple[int, str] | None
 class Monitoring(Period):
     """The query parameters of `GET /monitor`."""
 
-    settled: float = Field(SETTLED_DAYS, ge=0, allow_inf_nan=False, description="In days.")
+    settled: float = Field(
+        SETTLED_DAYS,
+        ge=0,
+        allow_inf_nan=False,
+        description="The age in days at which a payment with no reported fraud is legitimate.",
+    )
 
 
 @router.get("/decisions")
@@ -115,7 +122,10 @@ async def show_decision(service: TheService, id: str) -> dict[str, Any]:
     openapi_extra=takes({"type": "array", "items": schema_of(Outcome), "maxItems": MAX_ROWS}),
 )
 async def report_outcomes(service: TheService, body: Body) -> dict[str, Any]:
-    """A later report corrects an earlier one. An `unknown` id waits for its decision."""
+    """Record whether payments were frauds. A later report corrects an earlier one.
+
+    An id that has no decision yet is listed under `unknown`, and its outcome is kept for it.
+    """
     from fraudscore.log import writing
 
     frauds = {}

@@ -48,6 +48,6 @@ def takes(schema: dict[str, Any], media_type: str = "application/json") -> dict[
 
 
 def schema_of(kind: type[msgspec.Struct]) -> dict[str, Any]:
-    """For a struct that holds no other."""
+    """The JSON schema of a struct that holds no other struct."""
     schema: dict[str, Any] = msgspec.json.schema(kind)["$defs"][kind.__name__]
     return schema

@@ -32,7 +32,8 @@ class LiveModel(Description, frozen=True):
 class LogGauge:
     """A measurement of the log for /metrics, which must answer even while the database hangs.
 
-    A scrape starts a measurement. If that is slow, it gives the last one of the same subject.
+    A scrape starts a measurement and waits up to a second for it. If it takes longer, the scrape
+    gets the previous measurement of the same version and trial.
     """
 
     FRESH_SECONDS = 5

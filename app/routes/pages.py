@@ -38,7 +38,7 @@ async def asset(name: str) -> Response:
 
 @router.get("/docs")
 async def docs() -> Response:
-    """Its addresses are relative, so that it works under a proxy's prefix."""
+    """Swagger UI. Its addresses are relative, so that it works under a proxy's prefix."""
     return get_swagger_ui_html(
         openapi_url="openapi.json",
         title="fraudscore API",

@@ -23,7 +23,9 @@ class Previewing(BaseModel):
 
     block: float | None = Field(None, description="A block threshold to try.")
     review: float | None = Field(None, description="A review threshold to try.")
-    limit: int = Field(PREVIEWED, ge=1, le=MAX_PREVIEWED, description="The newest decisions.")
+    limit: int = Field(
+        PREVIEWED, ge=1, le=MAX_PREVIEWED, description="How many of the newest decisions to read."
+    )
 
 
 @router.get("/models/{version}/preview")

@@ -30,14 +30,14 @@ class Packed(msgspec.Struct):
 
 
 class Handover(msgspec.Struct):
-    """What a watcher knows that the model's files do not say."""
+    """The state that a new worker takes from the running ones."""
 
     source: str  # The store or the artifact file that is followed.
     is_store: bool
     had_pointer: bool
     served: set[str]
     live: Packed
-    trial: tuple[Packed, float] | None  # With its share.
+    trial: tuple[Packed, float] | None  # The model on trial, and its share.
 
     @classmethod
     def read(cls, path: Path | None) -> "Handover | None":

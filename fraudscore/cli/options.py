@@ -1,4 +1,4 @@
-"""What the commands share: the types of their values, common options, and a way to take notes."""
+"""What the commands share: the types of their values, common options, and printing to stderr."""
 
 import math
 import sys
@@ -75,15 +75,17 @@ fraud_value = click.option(
     "fraud_values",
     type=NAMES,
     callback=lambda _context, _option, values: tuple(values or ()),
-    help="The label's values that mean fraud; any other does not.",
+    help="The label's values that mean fraud. Any other is legitimate.",
 )
 fraud_rate = click.option(
-    "--fraud-rate", type=SHARE, help="The real share, if DATA is down-sampled."
+    "--fraud-rate", type=SHARE, help="The real share of frauds, if DATA is down-sampled."
 )
 missed_cost = click.option("--missed-cost", type=COST, help="What a missed fraud costs: 15+100%.")
 decline_cost = click.option("--decline-cost", type=COST, help="What a wrong decline costs: 5+10%.")
 since = click.option(
-    "--since", type=TIME, help="Keep the rows from then on. Earlier ones fill the history."
+    "--since",
+    type=TIME,
+    help="Keep the rows from this time on. Earlier ones only fill the history.",
 )
 report = click.option("--report", type=PATH, help="Also write an HTML page with plots.")
 out = click.option("--out", type=PATH, help="A .csv, .tsv or .parquet file (standard output).")

@@ -4,16 +4,16 @@ from uvicorn.supervisors import Multiprocess
 
 
 class Supervisor(Multiprocess):
-    """uvicorn's supervisor, without its copies of what only the workers should hold open."""
+    """uvicorn's supervisor, changed to close its own copies of the workers' pipes and sockets."""
 
     def keep_subprocess_alive(self) -> None:
-        """A worker's death then closes its pipe, which ends the wait for its answer to a ping."""
+        """Close the workers' ends of the pipes, so that a ping to a dead one fails at once."""
         for worker in self.processes:
             worker.child_conn.close()
         super().keep_subprocess_alive()
 
     def terminate_all(self) -> None:
-        """The port then refuses new connections while the workers finish their requests."""
+        """Close the port first, so that it refuses connections while the workers finish."""
         for listener in self.sockets:
             listener.close()
         super().terminate_all()

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 
 def for_a_command() -> None:
-    """Modules are no garbage: searching them, now and at exit, is a sixth of a short command."""
+    """Collect garbage less often. Searching the imported modules took a sixth of a short run."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 
@@ -29,7 +29,7 @@ def before_imports() -> None:
 
 
 def after_start() -> None:
-    """Once the first model is loaded, and before any request."""
+    """Tune memory and threads, once the first model is loaded and before any request comes."""
     import ctypes
 
     with suppress(AttributeError):  # Only glibc has it. It hands back what loading has freed.
@@ -42,5 +42,5 @@ def after_start() -> None:
     # Once it has freed a block this large, glibc keeps twice as much for reuse. Otherwise it hands
     # a batch's buffers back after each request, and faulting them in again doubles the time.
     bytes(8 * 2**20)
-    # The event loop gets the interpreter back from a thread that loads a model after this long.
+    # While another thread loads a model, the event loop waits at most this long for its turn.
     sys.setswitchinterval(0.0005)

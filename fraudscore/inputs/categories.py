@@ -34,7 +34,7 @@ def canonical(text: str) -> str:
 
 
 def code(text: str | None) -> float:
-    """NaN for a blank. Any other code is a positive, finite float."""
+    """The code of a text, which is a positive, finite float, or NaN for a blank."""
     return _remembered(text) if text and len(text) <= 64 else _code(text or "")
 
 

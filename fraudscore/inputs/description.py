@@ -31,7 +31,7 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     kind: Kind
     fill: float | None = None  # What stands in for a blank number. Without it, one is refused.
-    least: float = 0  # For a time: under this, a number is not seconds since 1970.
+    least: float = 0  # For a time, the earliest one that is accepted, in seconds since 1970.
 
     @property
     def accepts_blanks(self) -> bool:

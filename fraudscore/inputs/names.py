@@ -39,5 +39,5 @@ def positions(wanted: Sequence[str], columns: Sequence[str]) -> list[int]:
 
 
 def is_id(text: str) -> bool:
-    """PostgreSQL can store no NUL, and can index only so many bytes."""
+    """Whether the log can keep this id. PostgreSQL stores no NUL, and limits an index's keys."""
     return len(text) <= MAX_ID_LENGTH and "\0" not in text

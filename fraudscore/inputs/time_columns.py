@@ -52,7 +52,7 @@ class TimeColumn:
         return np.asarray(seconds)
 
     def _from_text(self, cells: pl.Series) -> Floats:
-        """polars reads the common spellings. The reader of requests takes the rest."""
+        """polars reads the common spellings, and the rest are read one by one, as in a request."""
         seconds = times.from_number(cells.cast(pl.Float64, strict=False).to_numpy())
         for read in (_plain_iso, self._local, _named_month, _one_by_one):
             if len(rows := np.flatnonzero(np.isnan(seconds) & cells.is_not_null().to_numpy())):
@@ -80,7 +80,11 @@ class TimeColumn:
 
 
 def time_columns(name: str, tables: Sequence[Table]) -> dict[Source, TimeColumn]:
-    """Each table's column. One in doubt follows the other parts of its folder, if they agree."""
+    """How to read this column in each table.
+
+    Where a file's dates do not show whether the day comes first, it follows the other files of its
+    folder, if they agree.
+    """
     found = {table.source: _is_day_first(name, table) for table in tables}
     shown = {
         answer for source, answer in found.items() if source.is_part and isinstance(answer, bool)
@@ -96,7 +100,10 @@ def time_columns(name: str, tables: Sequence[Table]) -> dict[Source, TimeColumn]
 
 
 def _is_day_first(name: str, table: Table) -> bool | FraudscoreError | None:
-    """It reads as many chunks as it takes. Where no date shows the answer, it gives the error."""
+    """Whether the dates have their day first, or None if the question does not arise.
+
+    It reads until some date shows the answer. If none does, it returns the error to raise.
+    """
     doubt = None
     for chunk in table.chunks():
         cells = as_text(chunk.columns([name]).to_series()).str.strip_chars()
@@ -120,7 +127,7 @@ def _is_day_first(name: str, table: Table) -> bool | FraudscoreError | None:
 
 
 def _refuse_day_numbers(chunk: Chunk, name: str, numbers: pl.Series) -> None:
-    """As seconds, these would all fall in 1970."""
+    """Refuse numbers that stand for days, which would all fall in 1970 if read as seconds."""
     for low, high, what in _DAY_NUMBERS:
         if numbers.null_count() < len(numbers) and numbers.is_between(low, high).all():
             problem = f"these look like {what}, not seconds since 1970; save the column in ISO 8601"

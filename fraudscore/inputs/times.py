@@ -7,7 +7,7 @@ from typing import Any
 
 DAY = 86_400.0
 LATEST = 7_258_118_400.0  # The year 2200. A later time is some other kind of number.
-CALENDAR = 3e8  # In 1979. Times that all come after it are real ones, not seconds from some start.
+CALENDAR = 3e8  # In 1979. A column with earlier times counts seconds from a start of its own.
 MAX_AHEAD = DAY  # A later payment would fade the totals of its keys before their time.
 AHEAD = "is more than a day in the future"
 _SPACED_ZONE = re.compile(r" (UTC$|(?=[-+]\d\d))")
@@ -15,7 +15,7 @@ EXPECTED = "a time in ISO 8601, such as 2027-01-31T12:00:00Z, or seconds since 1
 
 
 def from_number(number: Any) -> Any:
-    """For one number or an array. Too large for seconds, it is milli-, micro- or nanoseconds."""
+    """Seconds from a number or an array. Larger numbers are milli-, micro- or nanoseconds."""
     return number / 1000.0 ** (1 * (number >= 1e11) + (number >= 1e14) + (number >= 1e17))
 
 
@@ -24,7 +24,7 @@ def from_datetime(moment: datetime) -> float:
 
 
 def from_text(text: str) -> float:
-    """NaN if it is neither a number nor ISO 8601."""
+    """Seconds from a number or an ISO 8601 time, or NaN if the text is neither."""
     try:
         return float(from_number(float(text)))
     except ValueError:

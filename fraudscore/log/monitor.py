@@ -33,7 +33,7 @@ BUCKETS = 24
 def monitor(
     database: Database, window: Window, settled_days: float, live_version: str, trial: Trial | None
 ) -> dict[str, Any]:
-    """Drift is that of the window's version or, if it names none, of the live one."""
+    """The answer to `GET /monitor`. Drift is of the window's version, or else of the live one."""
     settled = days_ago(settled_days)
     known: Counter[tuple[str, int]] = Counter()  # By decision and truth.
     reported, series = 0, []

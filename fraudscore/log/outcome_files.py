@@ -41,7 +41,10 @@ class Outcomes:
 
 
 def read_outcomes(tables: Sequence[Table], columns: Columns, log: Database) -> Outcomes:
-    """A later row corrects an earlier one. The log is only read, to tell what an id means."""
+    """Read each id's outcome, where a later row corrects an earlier one.
+
+    Nothing is written. The log is only asked which ids it knows.
+    """
     outcomes, any_fraud, seen = Outcomes(), False, dict[str, None]()
     for table in tables:
         id_column, label = _choose(table, columns)
@@ -130,7 +133,10 @@ def _ids(chunk: Chunk, column: str, log: Database) -> pl.Series:
 
 
 def _refuse_other_ids(chunk: Chunk, column: str, log: Database) -> None:
-    """In an export of disputes, `id` is often the dispute's and another column is the payment's."""
+    """Refuse the column `id` if the log knows none of its values, but knows another column's.
+
+    In an export of disputes, `id` is often the dispute's own.
+    """
     others = [name for name in id_columns(chunk.frame.columns) if name != column]
     if not others or _logged(log, chunk.texts(column).head(_LOOKUP)):
         return

@@ -14,8 +14,9 @@ from fraudscore.tables.reader import Table
 
 
 def refuse_stale_corrections(table: Table, rows: pl.DataFrame) -> None:
-    """`rows` has the `id`, `fraud` and `line` of each outcome that the table gives, in order.
+    """Refuse a table in which an id's last outcome is dated before a different one.
 
+    `rows` has the `id`, `fraud` and `line` of each outcome that the table gives, in order.
     The table is read again, for its dates, only if it gives some id both outcomes.
     """
     rows = rows.filter(pl.col("fraud").n_unique().over("id") > 1)

@@ -43,7 +43,7 @@ class Window:
     def between(
         cls, since: datetime | None, until: datetime | None, version: str | None = None
     ) -> Self:
-        """With no bounds, the whole log. That may reach past now, because clocks can step back."""
+        """A missing bound is open. An open end is not now, because a clock can be ahead."""
         window = cls(
             nanoseconds(since) if since else 0,
             nanoseconds(until) if until else END_OF_TIME,

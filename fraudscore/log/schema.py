@@ -15,7 +15,7 @@ metadata = sa.MetaData()
 
 
 def _partial_index(name: str, where: str, *columns: str) -> sa.Index:
-    """An index that other rows do not pay for."""
+    """An index of only the rows that match `where`, so that writing the others costs nothing."""
     return sa.Index(name, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
 
 
@@ -119,7 +119,7 @@ is_latest = (payments.c.id == decisions.c.id) & (payments.c.time == decisions.c.
 
 
 def as_live_read(name: str) -> sa.Label[bytes]:
-    """A decision's `features`, `sent` or `seen` for the inputs of the version `read_by`."""
+    """A decision's `features`, `sent` or `seen` as the live model read them, even in a trial."""
     is_own = decisions.c.live_features.is_(None)
     return sa.case((is_own, decisions.c[name]), else_=decisions.c[f"live_{name}"]).label(name)
 
@@ -130,7 +130,7 @@ def read_by(table: sa.Table) -> sa.Label[str]:
 
 
 def nanoseconds(moment: datetime) -> int:
-    """A moment with no time zone is in UTC."""
+    """A moment as the log's time. One with no time zone is taken to be in UTC."""
     since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
     return min(max(since // timedelta(microseconds=1) * 1000, 0), END_OF_TIME)
 

@@ -44,7 +44,7 @@ def inputs_of(connection: sa.Connection, wanted: Collection[str]) -> dict[str, I
 
 
 def model_of(connection: sa.Connection, version: str) -> Model | None:
-    """None for a version that only release 0.1.0 has served."""
+    """The model that the log keeps for a version, or None if only release 0.1.0 has served it."""
     data: Any = connection.scalar(
         sa.select(versions.c.artifact).where(versions.c.version == version)
     )

@@ -94,7 +94,7 @@ def _client(bucket: str, prefix: str, seconds: int) -> S3Store:
 
 
 def _check_variables() -> None:
-    """obstore would panic on these. No value is quoted, because it may be a secret."""
+    """Refuse AWS_* values that would crash obstore. None is quoted, since it may be a secret."""
     for name, value in os.environ.items():
         if name.startswith("AWS_") and not value.isprintable():
             raise FraudscoreError(f"{name} holds a line break or a control character; remove it")

@@ -5,6 +5,7 @@ from typing import Self
 from msgspec.structs import asdict, replace
 
 from fraudscore.errors import FraudscoreError
+from fraudscore.inputs.conversion import key_places
 from fraudscore.inputs.names import fold, listing
 from fraudscore.model import Model
 from fraudscore.records import Description, Record
@@ -15,9 +16,10 @@ class Entry(Description, frozen=True):
     """One version of a store, as a listing or the receipt for a change describes it."""
 
     live: bool
-    columns_changed: bool = False  # By this change: a V2 tensor no longer means what it did.
+    columns_changed: bool = False  # Whether this change gave a V2 tensor other columns.
     breaks: str | None = None  # Which requests this change makes fail.
-    share: float | None = None  # Of payments that it decides, if it is on trial.
+    uncounted: str | None = None  # Which keys' history has missed payments, and what to do.
+    share: float | None = None  # The share of payments that it decides, if it is on trial.
     notes: list[str] | None = None  # After a change over HTTP: the settings that override it.
 
     @classmethod
@@ -25,7 +27,7 @@ class Entry(Description, frozen=True):
         return cls(**asdict(model.describe()), live=False)
 
     def under(self, pointer: Pointer) -> Self:
-        """With the part that a pointer gives to this version: live, on trial or neither."""
+        """This entry, marked as live or on trial if the pointer says so."""
         if self.version == pointer.live:
             features = list(pointer.order) or [column.name for column in self.inputs]
             return replace(self, live=True, features=features)
@@ -34,7 +36,7 @@ class Entry(Description, frozen=True):
         return self
 
     def following(self, before: Pointer, model: Model) -> Self:
-        """With what it means for clients that this model has taken the place of another."""
+        """This entry, with what changes for clients now that its model has replaced another."""
         obstacle = before.inputs and model.inputs.obstacle_after(before.inputs)
         breaks = obstacle and (
             f"Requests that worked with {before.live} may now fail, because {self.version} "
@@ -42,6 +44,19 @@ class Entry(Description, frozen=True):
         )
         changed = list(map(fold, self.features)) != list(map(fold, before.columns))
         return replace(self, columns_changed=changed, breaks=breaks)
+
+    def starting_to_count(self, before: Pointer, model: Model) -> Self:
+        """This entry, with a warning if its model reads keys that were not being counted."""
+        if not before.inputs or (before.trial and before.trial.version == self.version):
+            return self
+        places = zip(model.inputs.roles.keys, key_places(before.inputs, model.inputs), strict=True)
+        if not (keys := ["+".join(key) for key, place in places if place is None]):
+            return self
+        warning = (
+            f"{before.live} kept no history of {listing(keys)}, so the payments that it decided "
+            f"are missing from it. Run `fraudscore history load {self.version} PAYMENTS` with them."
+        )
+        return replace(self, uncounted=warning)
 
 
 class DamagedEntry(Record, frozen=True):

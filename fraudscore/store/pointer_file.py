@@ -33,7 +33,10 @@ class PointerFile:
         return self._decode(self._files.read(NAME))
 
     def create(self) -> None:
-        """Write it before any artifact, so that artifacts without one mean that it was lost."""
+        """Write the pointer if there is none.
+
+        This comes before a store's first artifact, so artifacts with no pointer mean a lost one.
+        """
         with self._files.writing(), suppress(RefusedError):
             if self.signature() is None:
                 self._files.replace(NAME, None, self.read().encode())

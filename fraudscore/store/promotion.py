@@ -207,6 +207,8 @@ class Store:
             entry = Entry.of(model).under(after)
             if after.live != before.live and (before.live or len(self.artifacts.versions()) > 1):
                 entry = entry.following(before, model)
+            if entry.live or entry.share is not None:
+                entry = entry.starting_to_count(before, model)
             return after, entry
 
         return self.pointer_file.change(checked, mend=mend)

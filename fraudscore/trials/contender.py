@@ -14,14 +14,14 @@ UNSCORED = -1  # In the place of a verdict.
 
 @dataclass(frozen=True)
 class Contender:
-    """A model with the thresholds in force. It passes over a payment that it cannot score."""
+    """A model with the thresholds in force. It skips a payment that it cannot score."""
 
     model: Model
     threshold: float
     review_threshold: float
 
     def judge(self, values: Floats, seen: Seen | None) -> tuple[Floats, Ints]:
-        """(n,) log2 ratios and verdicts, with NaN and UNSCORED for the rows passed over."""
+        """(n,) log2 ratios and verdicts, with NaN and UNSCORED for the skipped rows."""
         try:
             ratios = self.model.score_in_slices(values, seen)
         except RowError:

@@ -74,9 +74,7 @@ def test_bad_trees_are_refused_even_with_a_correct_hash(monkeypatch, name, value
 def test_the_library_takes_arrays_rows_and_frames_alike(path):
     model, x = fraudscore.load(path), sample().values
     expected = model.log2_ratio(x)
-    frame = (
-        pd.read_csv(SAMPLE, float_precision="round_trip").iloc[:, ::-1].rename(columns=str.lower)
-    )
+    frame = pd.read_csv(SAMPLE, engine="pyarrow").iloc[:, ::-1].rename(columns=str.lower)
     assert same(model.log2_ratio(frame), expected)
     assert same(model.log2_ratio(frame.iloc[7]), expected[7:8])
     assert same(model.log2_ratio(pl.read_csv(SAMPLE)), expected)

@@ -1,1 +1,1 @@
-"""Who decides on a payment: the live model alone, on a history, or beside a trial."""
+"""Scoring and deciding. `judge` is all that V1..V28 needs; the rest adds histories and trials."""

@@ -1,4 +1,4 @@
-"""The live model, as one request asks it to decide."""
+"""The judge, which scores a request's payments with the live model and applies its thresholds."""
 
 import numpy as np
 
@@ -17,13 +17,17 @@ class Judge:
         self.model, self.explain = live.model, query.explain
         self.threshold = live.threshold if query.threshold is None else query.threshold
         self.review_threshold = live.review_threshold
-        self.models = [live.model]  # All that the log must know of.
+        self.models = [live.model]  # The models whose artifacts the log must keep.
         self.counted = live.model.inputs  # The history is counted for the keys of these inputs.
 
     def decide(
         self, payments: Payments, seen: Seen | None = None, known: Flags | None = None
     ) -> Answers:
-        """Raises RowError. With a history, `known` says for each row and key if it was had."""
+        """Score and decide, or raise RowError.
+
+        Only a model with a history needs the last two arguments. `seen` holds the totals of each
+        payment's keys, and `known` says for each payment and key whether they could be read.
+        """
         values, ids, amounts, sent = payments
         answers = decide(
             self.model,
@@ -43,9 +47,12 @@ class Judge:
             metrics.counts[place] += n
 
     def checked(self, payments: Payments) -> Payments:
-        """Raise any RowError before a history counts them. A model that reads one has none."""
+        """Return the payments, or raise the RowError that scoring would, before they are counted.
+
+        A model with a history can score whatever its parser accepts, so there is nothing to check.
+        """
         return payments
 
     def to_count(self, values: Floats) -> Floats:
-        """The values of the inputs `counted`."""
+        """The payments' values, in the order of the inputs in `counted`."""
         return values

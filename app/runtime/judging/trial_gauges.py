@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def trial_gauges(trial: LiveTrial, report: "TrialReport | None") -> Iterator[Metric]:
-    """The trial stays out of `fraudscore_model_info`, by which replicas are compared."""
+    """A trial has gauges of its own, because alerts compare replicas by `fraudscore_model_info`."""
     yield _gauge(
         "share", "The share that the trial decides.", "version", {trial.model.version: trial.share}
     )

@@ -52,7 +52,7 @@ export function Change({ change, store, hasLog, close }) {
     try {
       const { data } = await send(fields);
       const columns = data.columns_changed && "V2 tensors now need other columns.";
-      const cautions = [data.breaks, columns, ...(data.notes ?? [])].filter(Boolean);
+      const cautions = [data.breaks, columns, data.uncounted, ...(data.notes ?? [])].filter(Boolean);
       tell([done(data), ...cautions].join(" "), cautions.length ? "caution" : "done");
     } catch (error) {
       tell(`${error.status < 500 ? "Nothing was changed." : "The change may have been made."} ${error.message}`, "fault");

@@ -20,10 +20,12 @@ from fraudscore.inputs.names import SETTLED_DAYS
     "--settled",
     type=DAYS,
     default=SETTLED_DAYS,
-    help=f"After this long, no chargeback means legitimate ({SETTLED_DAYS:g}).",
+    help=f"A payment this old with no chargeback is legitimate ({SETTLED_DAYS:g}).",
 )
-@click.option("--since", type=TIME, help="Of the decision, in ISO 8601 (UTC).")
-@click.option("--until", type=TIME, help="The same. This moment itself is not included.")
+@click.option("--since", type=TIME, help="Start with the decisions made at this time, in UTC.")
+@click.option(
+    "--until", type=TIME, help="Stop before this time (the first payment that has not settled)."
+)
 @click.option(
     "--label", help="The name of the label's column (Class; for raw payments, their own)."
 )
@@ -58,6 +60,13 @@ def export(
         note(f"The labels of {tally['estimated']:,} blocked payments are estimates.")
     if tally["blocked"]:
         note(f"Left out {tally['blocked']:,} blocked payments with no outcome.")
+    if tally["later"]:
+        note(
+            f"Left out the newest {tally['later']:,} payments, of which "
+            f"{tally['later with outcome']:,} have an outcome. The export ends at the first "
+            f"payment that is under {settled:g} days old and has none, because frauds become known "
+            "sooner than legitimate payments do. To go further, give --settled or --until."
+        )
     if tally["unsettled"]:
         note(
             f"Left out {tally['unsettled']:,} payments under {settled:g} days old "

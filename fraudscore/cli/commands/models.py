@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from fraudscore.store.remote import Remote
 
 _url = click.option("--url", help="A running service. It needs FRAUDSCORE_ADMIN_TOKEN.")
-_force = click.option("--force", is_flag=True, help="Even if requests that work now would fail.")
-_from = click.option("--from", "from_", metavar="VERSION", help="Only if this version is live.")
+_force = click.option("--force", is_flag=True, help="Promote even if working requests would fail.")
+_from = click.option(
+    "--from", "from_", metavar="VERSION", help="Refuse unless this version is live."
+)
 
 
 def _place(command: Callable[..., Any]) -> Any:
@@ -88,7 +90,7 @@ def show(store: Store | Remote, version: str | None) -> Entry:
 
 @_action
 @click.argument("file", type=options.PATH)
-@click.option("--promote", is_flag=True, help="And make it live.")
+@click.option("--promote", is_flag=True, help="Also make it live.")
 @_force
 def add(store: Store | Remote, file: Path, promote: bool, force: bool) -> Entry:
     """Add an artifact."""
@@ -110,7 +112,7 @@ def promote(store: Store | Remote, version: str, force: bool) -> Entry:
 
 @_action
 @click.argument("version", required=False)
-@click.option("--share", type=options.FINITE, help="It decides this share of payments: 0.05 is 5%.")
+@click.option("--share", type=options.FINITE, help="The share of payments that it decides (0).")
 @click.option("--stop", is_flag=True, help="End the trial.")
 @_from
 def trial(store: Store | Remote, version: str | None, share: float | None, stop: bool) -> Entry:

@@ -1,4 +1,4 @@
-"""The command `fraudscore outcomes`."""
+"""`fraudscore outcomes`: records which logged payments were frauds."""
 
 from contextlib import closing
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The command `fraudscore purge`."""
+"""`fraudscore purge`: deletes old decisions from the log."""
 
 from contextlib import closing
 
@@ -9,7 +9,7 @@ from fraudscore.cli.options import DAYS
 
 
 @click.command()
-@click.option("--older-than", type=DAYS, required=True, help="The age from which decisions go.")
+@click.option("--older-than", type=DAYS, required=True, help="Delete decisions older than this.")
 @options.database
 def purge(older_than: float, database: str) -> None:
     """Delete old decisions, and forget the keys that have been idle for as long."""

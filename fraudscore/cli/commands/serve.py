@@ -1,4 +1,4 @@
-"""The command `fraudscore serve`."""
+"""`fraudscore serve`: runs the service under uvicorn, in one process or several."""
 
 import os
 import signal
@@ -56,7 +56,8 @@ def serve(**given: object) -> None:
         timeout_graceful_shutdown=20,
         timeout_worker_healthcheck=30,  # Also a new worker's time to start, under full load.
     )
-    # uvloop accepts one connection from a socket in each turn, and under load a turn is long.
+    # uvloop accepts one connection from each socket in a turn of its loop, and under load a turn
+    # is long. Eight copies of the socket let it accept eight.
     listener = config.bind_socket()
     sockets = [listener, *(listener.dup() for _ in range(7))]
     if settings.workers == 1:

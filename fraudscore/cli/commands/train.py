@@ -24,29 +24,39 @@ METHODS = ("guided", "easy-ensemble", "rusboost", "underbagging", "undersampling
 @click.option("--exclude", type=NAMES, multiple=True, help="Columns to leave out.")
 @click.option("--categories", type=NAMES, help="Numeric columns that are codes.")
 @click.option("--id", metavar="COLUMN", help="The column that identifies a payment (id).")
-@click.option("--time", metavar="COLUMN", help="When it was made. Validation then runs forward.")
-@click.option("--amount", metavar="COLUMN", help="Its amount (Amount).")
-@click.option("--history", type=NAMES, help="Keys whose past counts, such as card,card+merchant.")
-@click.option("--label-delay", type=DAYS, help="How long until a fraud is known (30).")
-@click.option("--reported", metavar="COLUMN", help="When each fraud became known.")
-@click.option("--allow-card-numbers", is_flag=True, help="For tokens that look like card numbers.")
-@click.option("--missing", type=click.Choice(["median"]), help="Fill blanks, here and in scoring.")
-@click.option("--shrinkage", type=SHRINKAGE, help="0 is the textbook Gaussian (auto).")
+@click.option(
+    "--time", metavar="COLUMN", help="The payment's time. Validation then runs forward in time."
+)
+@click.option("--amount", metavar="COLUMN", help="The payment's amount (Amount).")
+@click.option(
+    "--history", type=NAMES, help="The keys to keep a history of, as in card,card+merchant."
+)
+@click.option("--label-delay", type=DAYS, help="The days until a fraud becomes known (30).")
+@click.option("--reported", metavar="COLUMN", help="The time at which each fraud became known.")
+@click.option(
+    "--allow-card-numbers", is_flag=True, help="Accept tokens that look like card numbers."
+)
+@click.option(
+    "--missing",
+    type=click.Choice(["median"]),
+    help="Fill blank numbers, in training and in scoring.",
+)
+@click.option(
+    "--shrinkage", type=SHRINKAGE, help="How far to shrink the covariances; 0 is not at all (auto)."
+)
 @click.option("--ensemble", is_flag=True, help="Add a tree ensemble, which then decides.")
 @click.option("--method", type=click.Choice(METHODS), help="The ensemble's method (guided).")
-@click.option("--knn", type=KNN, help="The noise filter's K, or off, or auto (auto).")
+@click.option("--knn", type=KNN, help="The noise filter's number of neighbours, or off (auto).")
 @click.option("--block-fpr", type=SHARE, help="The share of legitimate rows to block (0.001).")
 @click.option("--review-fpr", type=SHARE, help="The share to block or review (0.01).")
 @options.missed_cost
 @options.decline_cost
 @options.fraud_rate
-@click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="The seed of all draws (0).")
+@click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="The seed of all random draws (0).")
 @click.option("--credit", hidden=True)  # Marks the models that ship with the package.
 @click.option("--out", type=PATH, help="Write the artifact here, and not to a store.")
 @options.store
-@click.option(
-    "--promote", is_flag=True, help="Make it live, as a store's first artifact always is."
-)
+@click.option("--promote", is_flag=True, help="Make it live. A store's first model is live anyway.")
 @options.report
 @options.scheduler
 def train(
@@ -116,6 +126,8 @@ def train(
     entry = store.promote(version) if promote else entry
     if entry and entry.live:
         print(f"It is live.{text.tensor_note(entry)}")
+        if entry.uncounted:
+            print(entry.uncounted)
     else:
         where = f" --models {store.location}" if models else ""
         print(f"To make it live: fraudscore models promote {version}{where}")

@@ -26,7 +26,7 @@ BLOCK = DECISIONS.index("block")
 
 
 def with_thresholds(candidate: Contender, block: float | None, review: float | None) -> Contender:
-    """By the rules of `models threshold`: one that is left out stays as it is."""
+    """The candidate with new thresholds. As in `models threshold`, one that is None stays."""
     if block is None and review is None:
         return candidate
     block = candidate.threshold if block is None else block
@@ -36,7 +36,7 @@ def with_thresholds(candidate: Contender, block: float | None, review: float | N
 
 
 def preview(database: Database, live: Contender, candidate: Contender, limit: int) -> Preview:
-    """Each payment is scored on the history that it saw when it was decided."""
+    """Compare the two models. Each payment is scored on the history that it saw when decided."""
     table, left_out = _Table(), Counter[str]()
     with database.transaction() as connection:
         logged: dict[str, Inputs] = {}

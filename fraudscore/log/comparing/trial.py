@@ -21,7 +21,10 @@ _TRUTHS = (FRAUD, LEGITIMATE, UNKNOWN)
 def measure_trial(
     database: Database, window: Window, settled_days: float, live_version: str, trial: Trial
 ) -> TrialReport:
-    """Each id counts once. The window's version is ignored, since either model may decide."""
+    """Compare the trial with the live model, counting each id once.
+
+    The window's version is ignored, because either model may have decided a payment.
+    """
     c = payments.c
     state = c.live_decision, c.trial_decision, c.decision, c.outcome
     old = sa.func.count().filter(c.time < days_ago(settled_days))

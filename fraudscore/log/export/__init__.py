@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, Literal
@@ -10,12 +10,14 @@ from typing import Any, Literal
 import numpy as np
 import sqlalchemy as sa
 
+from fraudscore.answers import DECISIONS
 from fraudscore.errors import FraudscoreError, RefusedError
 from fraudscore.inputs.names import ESTIMATED, LEFT_OUT
 from fraudscore.log.database import Database
 from fraudscore.log.export.layout import Layout
 from fraudscore.log.reading import Window
 from fraudscore.log.schema import (
+    END_OF_TIME,
     FRAUD,
     INPUT_COLUMNS,
     LEGITIMATE,
@@ -47,7 +49,32 @@ class Export:
     from_store: Callable[[str], Model]  # For a version whose artifact the log does not hold.
 
     def write(self, database: Database, out: Path | None) -> Counter[str]:
-        """Write the payments oldest first, and count those that are in and those left out."""
+        """Write the payments oldest first, and count those that are in and those left out.
+
+        A window with no end stops before the first payment that is still waiting to settle. After
+        that payment, the rows with a known outcome are mostly frauds, and would mislead training.
+        """
+        if self.window.until != END_OF_TIME or (end := self._first_unsettled(database)) is None:
+            return self._write(database, out)
+        tally = replace(self, window=replace(self.window, until=end))._write(database, out)
+        has_outcome = sa.func.count().filter(payments.c.outcome != UNKNOWN)
+        later = sa.select(sa.func.count(), has_outcome)
+        later = later.where(replace(self.window, since=end).holds(payments))
+        with database.transaction() as connection:
+            tally["later"], tally["later with outcome"] = connection.execute(later).one()
+        return tally
+
+    def _first_unsettled(self, database: Database) -> int | None:
+        c, since = payments.c, max(self.window.since, days_ago(self.settled_days))
+        paid = [d for d in DECISIONS if d != "block" or self.blocked == "paid"]
+        query = sa.select(sa.func.min(c.time)).where(c.decision.in_(paid), c.outcome == UNKNOWN)
+        with database.transaction() as connection:
+            first: int | None = connection.scalar(
+                query.where(replace(self.window, since=since).holds(payments))
+            )
+        return first
+
+    def _write(self, database: Database, out: Path | None) -> Counter[str]:
         tally, in_window = Counter[str](), self.window.holds(payments)
         with database.transaction() as connection:
             by_version = sa.select(payments.c.version, sa.func.count()).group_by(payments.c.version)
@@ -83,7 +110,11 @@ class Export:
     def _labelled(
         self, parts: Iterator[Sequence[Any]], models: dict[str, Model], tally: Counter[str]
     ) -> Iterator[list[list[Any]]]:
-        """Each kept row, its label, and its probability or the blocks left out after it."""
+        """Batches of [row, label, mark] for the rows that are kept.
+
+        The mark is the probability of an estimated label or, where blocked payments are dropped,
+        the number of them that were left out after this row.
+        """
         settled, is_paid = days_ago(self.settled_days), self.blocked == "paid"
         kept: list[list[Any]] = []
         early = 0  # Blocks that were left out before the first row.

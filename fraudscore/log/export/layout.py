@@ -46,7 +46,7 @@ class Layout:
         self.schema = pl.Schema(kinds)
 
     def frame(self, kept: Sequence[Sequence[Any]]) -> pl.DataFrame:
-        """From rows of the log, each with its label and its mark."""
+        """The exported table for some rows of the log, each given with its label and its mark."""
         rows, labels, marks = zip(*kept, strict=True)
         roles, frauds = self._roles, np.array(labels) == FRAUD
         columns = [pl.Series(roles.id, [row.id for row in rows]), pl.Series(self._label, labels)]

@@ -12,7 +12,7 @@ from fraudscore.log.writing import report_outcomes
 
 
 def verdict_on(database: Database, payment_id: str) -> Verdict | None:
-    """None for an id that has no decision."""
+    """A payment's present verdict, or None if its id has no decision."""
     query = sa.select(payments).where(payments.c.id == payment_id, payments.c.time.is_not(None))
     with database.transaction() as connection:
         row = connection.execute(query).first()
@@ -20,7 +20,7 @@ def verdict_on(database: Database, payment_id: str) -> Verdict | None:
 
 
 def label(database: Database, payment_id: str, fraud: bool | None, seen: Verdict) -> Verdict | None:
-    """Give the verdict that then holds. Raises RefusedError unless the one before was `seen`."""
+    """Save a label and return the verdict. Raises RefusedError if the old one is not `seen`."""
     report_outcomes(database, {payment_id: fraud}, expected={payment_id: seen})
     return verdict_on(database, payment_id)
 

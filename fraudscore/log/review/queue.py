@@ -35,7 +35,10 @@ def page(
 
 
 def _largest(connection: sa.Connection, limit: int, after: Place | None) -> list[Place]:
-    """It matches by time alone, so that it reads two indexes and neither table."""
+    """The waiting payments with the largest amounts.
+
+    Decisions are matched to payments by time alone, so the query reads two indexes and no table.
+    """
     d = decisions.c
     rank = (_AMOUNT, d.time, d.id)
     is_flagged = d.decision != sa.literal_column("'allow'")  # A literal admits the partial index.

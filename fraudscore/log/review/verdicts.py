@@ -41,11 +41,14 @@ class Outcome(NamedTuple):
         return Verdict(fraud, self.outcome_before is not None)
 
     def told(self, fraud: bool | None, now: int) -> "Outcome":
-        """A repeat keeps the first time, which is when the outcome became known."""
+        """The outcome after a report. A repeat keeps the time at which it first became known."""
         return Outcome(_CODES[fraud], self.reported if _CODES[fraud] == self.outcome else now)
 
     def labelled(self, fraud: bool | None, now: int, seen: Verdict) -> "Outcome":
-        """None takes the label back. What is already so is not refused, so a retry is harmless."""
+        """The outcome after a label, or after an undo if `fraud` is None.
+
+        A label that changes nothing is never refused, so a retry is harmless.
+        """
         if _CODES[fraud] == self.outcome:
             return self
         if seen != self.verdict:

@@ -100,11 +100,12 @@ def test_export_and_monitor_follow_one_rule(logging, database, run):
         run("export", "--database", database, "--out", "out.parquet", *options)
         return pl.read_parquet("out.parquet").select("id", "Class").rows()
 
-    refusal = run("export", "--database", database, "--out", "out.parquet", status=1).err
+    whole = "--until", "2200-01-01"
+    refusal = run("export", "--database", database, "--out", "out.parquet", *whole, status=1).err
     assert "1 blocked payments have no outcome" in refusal
     assert not Path("out.parquet").exists()
     known = [("missed", 1), ("caught", 1), ("=wrong", 0)]
-    assert exported("--blocked", "drop") == exported("--blocked", "paid") == known
+    assert exported("--blocked", "drop", *whole) == exported("--blocked", "paid", *whole) == known
     assert exported("--blocked", "drop", "--settled", 0) == [("quiet", 0), *known]
     assert exported("--blocked", "paid", "--settled", 0, "--since", middle) == [
         *known[1:],
@@ -114,9 +115,11 @@ def test_export_and_monitor_follow_one_rule(logging, database, run):
     assert (
         pl.read_parquet("out.parquet").drop("id", "Class").row(0) == tuple(LEGITIMATE.values())[1:]
     )
-    assert "\n'=wrong," in run("export", "--database", database, "--blocked", "drop").out
+    assert "\n'=wrong," in run("export", "--database", database, "--blocked", "drop", *whole).out
 
-    renamed = run("export", "--database", database, "--blocked", "drop", "--label", "is_fraud")
+    renamed = run(
+        "export", "--database", database, "--blocked", "drop", "--label", "is_fraud", *whole
+    )
     assert ",Amount,is_fraud,blocked_left_out\n" in renamed.out
 
     figures = get(logging, "/monitor")
@@ -129,6 +132,26 @@ def test_export_and_monitor_follow_one_rule(logging, database, run):
     assert get(logging, "/monitor", version="gaussian-000000000000")["volume"] == 0
     queue = get(logging, "/decisions", decision=["review", "block"], outcome="unknown")
     assert [entry["id"] for entry in queue] == ["open"]
+
+
+def test_an_export_ends_at_the_first_payment_that_has_not_settled(logging, database, run):
+    for key in ("cleared", "quiet", "missed", "silent"):
+        pay(logging, key)
+    report(logging, cleared=False, missed=True)
+
+    def exported(*options):
+        result = run("export", "--database", database, *options)
+        return [line.split(",")[0] for line in result.out.splitlines()[1:]], result.err
+
+    ids, notes = exported()
+    assert ids == ["cleared"]
+    assert "Left out the newest 3 payments, of which 1 have an outcome" in notes
+    ids, notes = exported("--until", "2200-01-01")
+    assert ids == ["cleared", "missed"]
+    assert "Left out 2 payments under 120 days old" in notes
+    report(logging, quiet=False, silent=False)
+    ids, notes = exported()
+    assert (ids, "Left out" in notes) == (["cleared", "quiet", "missed", "silent"], False)
 
 
 def test_purge_deletes_only_what_is_older(logging, database, run):

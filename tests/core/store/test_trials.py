@@ -5,6 +5,9 @@ import pytest
 from fraudscore import FraudscoreError, artifact
 from fraudscore.errors import RefusedError
 from fraudscore.store.pointer import Trial
+from fraudscore.store.promotion import Store
+from tests.app.runtime.test_trial_history import with_keys
+from tests.payments import history_model
 from tests.support import made_up, trained
 from tests.versions import VERSIONS
 
@@ -88,3 +91,16 @@ def test_a_trial_can_be_stopped_while_the_live_artifact_is_damaged(store):
     with pytest.raises(RefusedError, match=r"no trial is running now, but .* is empty"):
         store.stop_trial()
     assert store.pointer().trial is None
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("lightgbm")
+def test_a_change_to_a_model_whose_keys_were_not_counted_says_so(tmp_path, run):
+    store = Store(tmp_path / "models")
+    models = history_model(), with_keys(("merchant",))
+    both, merchant = (store.add(artifact.encode(model)).version for model in models)
+    assert store.promote(merchant, force=True).uncounted is None
+    assert f"{merchant} kept no history of 'card', so" in run("models", "rollback").out
+    store.promote(merchant, force=True)
+    assert "'card'" in store.start_trial(both, 0).uncounted
+    assert store.promote(both).uncounted is None  # The trial has been counting.
