@@ -1,7 +1,7 @@
 """The FastAPI application, which puts the routes and the service together."""
 
 from collections.abc import Awaitable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -12,7 +12,7 @@ from starlette.types import Scope
 
 from app.errors import InvalidError
 from app.http.budget import Claims
-from app.http.endpoint import Endpoint
+from app.http.endpoint import Endpoint, match
 from app.http.errors import CRASH, Reply, error_reply
 from app.routes import console, decisions, health, models, openapi, pages, preview, score, v2
 from app.runtime.batcher import Batcher
@@ -41,14 +41,14 @@ class Application(FastAPI):
         timeout, count = settings.body_timeout, service.metrics.request
         bare = partial(Endpoint, access=service.access, timeout=timeout, count=count)
         infer = bare("/v2/infer", partial(v2.infer, service))
-        batch = bare("/score/batch", partial(score.batch, service))
-        self.plain_endpoints = {b"/score/batch": batch, b"/v2/models/fraudscore/infer": infer}
-        for path, endpoint in {
+        endpoints = {
             "/score": bare("/score", self._score),
-            "/score/batch": batch,
+            "/score/batch": bare("/score/batch", partial(score.batch, service)),
             **{f"{path}/infer": infer for path in v2.MODEL_PATHS},
-        }.items():
-            self.router.routes.append(Route(path, endpoint, methods=["POST"]))
+        }
+        scoring = [Route(path, endpoint, methods=["POST"]) for path, endpoint in endpoints.items()]
+        self.router.routes += scoring
+        self.find_endpoint = lru_cache(maxsize=64)(partial(match, scoring))
         for module in (health, v2, models, preview, decisions, console, pages):
             self.include_router(module.router)
         for kind in (HTTPException, RequestValidationError, FraudscoreError, OSError):

@@ -1,11 +1,13 @@
 """The endpoint of a scoring route, whose handler takes and gives plain bytes."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from time import perf_counter_ns
+from typing import NamedTuple, cast
 
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from app.http.access import SCORE, Access
@@ -52,3 +54,19 @@ class Endpoint:
         except Exception:  # Whatever it is, the request may not be left waiting.
             logger.exception("Scoring failed")
             return CRASH
+
+
+class Match(NamedTuple):
+    """The endpoint of a path, with the parameters in that path."""
+
+    endpoint: Endpoint
+    parameters: dict[str, str]
+
+
+def match(routes: Sequence[Route], path: bytes) -> Match | None:
+    """Find a path among the scoring routes. One that needs decoding is left to uvicorn."""
+    if path.isascii() and b"%" not in path:
+        for route in routes:
+            if found := route.path_regex.match(path.decode()):
+                return Match(cast(Endpoint, route.endpoint), found.groupdict())
+    return None

@@ -7,7 +7,7 @@ parses and frames them all.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from hmac import compare_digest
 from time import perf_counter_ns
 from types import SimpleNamespace
@@ -18,7 +18,7 @@ from zttp import Data, EndOfMessage, Event, Request
 from app.errors import BusyError
 from app.http.budget import BUSY, LEAST, Claim
 from app.http.connection import Connection, Limits
-from app.http.endpoint import Endpoint
+from app.http.endpoint import Match
 from app.http.errors import Reply, error_reply
 
 ROUTE = "/score"
@@ -26,22 +26,22 @@ _PATH = ROUTE.encode()
 
 
 class Protocol(Connection):
-    """A connection that passes plain requests to `submit`, for /score, or to one of `endpoints`."""
+    """A connection that passes plain requests to `submit`, for /score, or to what `find` gives."""
 
-    __slots__ = ("_authorization", "_claim", "_count", "_endpoints", "_route", "_submit")
+    __slots__ = ("_authorization", "_claim", "_count", "_find", "_route", "_submit")
 
     def __init__(
         self,
         limits: Limits,
         submit: Callable[[bytes, bytes, Callable[[Reply], None]], None],
-        endpoints: Mapping[bytes, Endpoint],
+        find: Callable[[bytes], Match | None],
         count: Callable[[str, int, int], None],
         authorization: bytes | None,
         **options: Any,
     ) -> None:
         super().__init__(limits, **options)
         self._submit, self._count, self._authorization = submit, count, authorization
-        self._endpoints, self._route, self._claim = endpoints, ROUTE, Claim(limits.budget)
+        self._find, self._route, self._claim = find, ROUTE, Claim(limits.budget)
 
     def handle_events(self, event: Event) -> None:
         if type(event) is not Request:
@@ -52,21 +52,25 @@ class Protocol(Connection):
             self._pass_on(event, data.data)
         else:
             self.taken = True
-            endpoint = None if event.path == _PATH else self._endpoints[event.path]
-            self._route = endpoint.route if endpoint else ROUTE
+            match = None if event.path == _PATH else self._find(event.path)
+            self._route = match.endpoint.route if match else ROUTE
             if not self._claim.admit_least():
                 self.loop.call_soon(self._answer, error_reply(self._route, BusyError(BUSY)))
-            elif endpoint:
-                task = self.loop.create_task(self._call(endpoint, event, data.data))
+            elif match:
+                task = self.loop.create_task(self._call(match, event, data.data))
                 task.add_done_callback(self.tasks.discard)
                 self.tasks.add(task)
             else:
                 self._submit(event.query, data.data, self._answer)
 
-    async def _call(self, endpoint: Endpoint, request: Any, body: bytes) -> None:
-        headers = request.headers.to_list(lowercase_names=True)
-        scope = {"query_string": request.query, "headers": headers, "claim": self._claim}
-        self._answer(await endpoint.reply(scope, body))
+    async def _call(self, match: Match, request: Any, body: bytes) -> None:
+        scope = {
+            "path_params": match.parameters,
+            "query_string": request.query,
+            "headers": request.headers.to_list(lowercase_names=True),
+            "claim": self._claim,
+        }
+        self._answer(await match.endpoint.reply(scope, body))
 
     def _pass_on(self, request: Request, body: bytes) -> None:
         """Give uvicorn a request, with as much of its body as has been read here."""
@@ -86,7 +90,7 @@ class Protocol(Connection):
         headers: Any = request.headers
         key = self._authorization
         return (
-            (request.path == _PATH or request.path in self._endpoints)
+            (request.path == _PATH or self._find(request.path) is not None)
             and request.method == b"POST"
             and request.http_version == b"1.1"
             and request.query.isascii()

@@ -31,8 +31,8 @@ router = APIRouter(tags=["Open Inference Protocol"])
 
 
 def _live(service: Service, scope: Scope) -> Live:
-    live, path = service.live(), scope.get("path_params", {})
-    if (name := path.get("name", NAME)) != NAME:
+    live, path = service.live(), scope["path_params"]
+    if (name := path["name"]) != NAME:
         raise NotFoundError(f"there is no model {listing([name])}; this server's is {NAME!r}")
     if (version := path.get("version", live.model.version)) != live.model.version:
         raise NotFoundError(f"version {listing([version])} is not the live one")
@@ -53,7 +53,7 @@ async def infer(service: Service, scope: Scope, body: bytes) -> Reply:
     live, query = _live(service, scope), parse_query(scope["query_string"])
     if query.explain:
         raise InvalidError(["query", "explain"], "only /score and /score/batch give reasons")
-    if "version" in scope.get("path_params", ()):
+    if "version" in scope["path_params"]:
         live = live.alone
     model = live.model
     request, arrays = tensors.decode(body, dict(scope["headers"]).get(_LENGTH), len(model.columns))

@@ -28,7 +28,7 @@ protocol = partial(
         _service.metrics.dropped,
     ),
     app.singles.submit,
-    app.plain_endpoints,
+    app.find_endpoint,
     _service.metrics.request,
     _service.access.scoring_header(),
 )

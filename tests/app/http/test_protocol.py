@@ -14,7 +14,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from app.http.connection import LARGE_HEAD
-from tests.support import BIN, FRAUD, LEGITIMATE, Server
+from tests.support import BIN, FRAUD, GAUSSIAN, LEGITIMATE, Server
 from tests.wire import request, response_on, responses_until_closed
 
 KEY = "Authorization: Bearer key\r\n"
@@ -50,7 +50,11 @@ lines = mostly(
     "POST /sc%6Fre HTTP/1.1",
     "POST /score/ HTTP/1.1",
     "POST /score/batch HTTP/1.1",
-    "POST /v2/models/fraudscore/infer HTTP/1.1",
+    f"POST {INFER} HTTP/1.1",
+    f"POST /v2/models/fraudscore/versions/{GAUSSIAN.name.partition('.')[0]}/infer HTTP/1.1",
+    "POST /v2/models/fraudscore/versions/other/infer HTTP/1.1",
+    "POST /v2/models/other/infer HTTP/1.1",
+    "POST /v2/models/fr%61udscore/infer HTTP/1.1",
     "POST /score HTTP/1.0",
     "GET /score HTTP/1.1",
     "HEAD /score HTTP/1.1",
