@@ -45,9 +45,8 @@ class Rig:
 
     def __init__(self, bench: Bench, directory: Path, workers: int) -> None:
         self.store, self._workers, self.swaps = Store(directory / "models"), workers, 0
-        self._models = {
-            m.version: m for m in (self.store.add(p.read_bytes()) for p in (GAUSSIAN, ENSEMBLE))
-        }
+        versions = [self.store.add(path.read_bytes()).version for path in (GAUSSIAN, ENSEMBLE)]
+        self._models = {version: self.store.load(version) for version in versions}
         self._next = cycle(reversed(self._models))
         self._x = np.random.default_rng(0).choice(bench.cards.values, 500)
         self.bodies = encoded([row | {"id": i} for i, row in enumerate(objects(self._x))])
