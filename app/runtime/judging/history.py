@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 import sqlalchemy as sa
@@ -46,6 +47,7 @@ class Lookup:
         self._seen: Seen = np.full((*shape, SEEN), np.nan, np.float32)
         self._known: Flags = np.zeros(shape, bool)
         self._is_open, self._lock = True, threading.Lock()
+        self._logged: Answers | None = None  # The log's answers, if they are to a whole lone slice.
 
     def settle(self, rows: Ints, seen: Seen, loaded: Flags) -> None:
         """`loaded` says which keys have a history. The live model needs all of its own."""
@@ -53,12 +55,22 @@ class Lookup:
             return
         with self._lock:
             if self._is_open:
+                self._logged = None
                 is_first = ~self._known[rows].any(axis=1)
                 self._seen[rows[is_first]] = np.where(loaded[:, None], seen[is_first], np.nan)
                 self._known[rows[is_first]] = loaded
 
-    def answers(self, rows: Ints) -> Answers:
-        """The log's thread and the event loop each ask, and get the same decisions."""
+    def to_log(self, stubs: Sequence[Row]) -> list[Row]:
+        """The log's rows for these payments, once they are settled."""
+        stubs = sorted(stubs, key=itemgetter("place"))
+        places, ids, times = zip(*map(itemgetter("place", "id", "time"), stubs), strict=True)
+        answers = self._answers(np.array(places))
+        if self._sizes == [len(stubs)]:
+            self._logged = answers
+        return rows_with_trial(answers, ids, times)
+
+    def _answers(self, rows: Ints) -> Answers:
+        """The log's thread and the event loop may each ask, and get the same decisions."""
         places = rows.tolist()
         ids, amounts, sent = ([c[i] for i in places] for c in (self.ids, self._amounts, self._sent))
         payments = self._values[rows], ids, amounts, sent
@@ -71,11 +83,13 @@ class Lookup:
 
     async def parts(self) -> list[Answers]:
         """The answers to each slice, once it is closed."""
+        if self._logged:
+            return [self._logged]
         parts, start = [], 0
         for size in self._sizes:
             if size >= SLICE:
                 await asyncio.sleep(0)
-            parts.append(self.answers(np.arange(start, start := start + size)))
+            parts.append(self._answers(np.arange(start, start := start + size)))
         return parts
 
 
@@ -109,8 +123,7 @@ class Counter:
         rows: list[Row] = []
         for lookup, stubs, places, found, loaded in counted:  # Every lock is held by now.
             lookup.settle(places, found, loaded)
-            ids, times = ([stub[name] for stub in stubs] for name in ("id", "time"))
-            rows += rows_with_trial(lookup.answers(places), ids, times)
+            rows += lookup.to_log(stubs)
         return rows
 
     def look(self, database: Database, lookup: Lookup) -> None:

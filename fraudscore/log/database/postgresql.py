@@ -56,15 +56,19 @@ class Server:
         return postgresql.insert(table).from_select(columns, sa.select(*arrays))
 
     def bulk(self, statement: Insert, names: Sequence[str]) -> Callable[..., Any]:
-        keys = [f"each_{name}" for name in names]
-        return lambda connection, *columns: connection.execute(
-            statement, dict(zip(keys, map(list, columns), strict=True))
+        text, keys = self._in_binary(statement), [f"each_{name}" for name in names]
+        return lambda connection, *columns: connection.exec_driver_sql(
+            text, dict(zip(keys, map(list, columns), strict=True))
         )
 
     def finder(self, query: sa.Select[Any], column: sa.Column[Any]) -> Callable[..., Any]:
         wanted = sa.bindparam("wanted", type_=postgresql.ARRAY(column.type))
-        query = query.where(column == sa.any_(wanted))
-        return lambda connection, keys: connection.execute(query, {"wanted": keys}).all()
+        text = self._in_binary(query.where(column == sa.any_(wanted)))
+        return lambda connection, keys: connection.exec_driver_sql(text, {"wanted": keys}).all()
+
+    def _in_binary(self, statement: sa.ClauseElement) -> str:
+        """The SQL, with psycopg's `%b` for each array. As text, it would escape every element."""
+        return re.sub(r"(%\(\w+\))s", r"\1b", statement.compile(self.engine).string)
 
     @contextmanager
     def writing(self, patience: float) -> Iterator[sa.Connection]:
