@@ -66,7 +66,7 @@ def commands(bench: Bench) -> list[Table]:
             "Rows",
             "fraudscore",
             "pandas",
-            "pandas, pyarrow reader",
+            "pandas with pyarrow",
             "Quicker than each by",
         ]
     ]

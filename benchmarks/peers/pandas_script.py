@@ -6,11 +6,14 @@ import sys
 import joblib
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.metrics import average_precision_score, confusion_matrix, roc_auc_score
 
 command, data, model_path, *out = sys.argv[1:]
-frame = pd.read_csv(data, engine=os.environ.get("ENGINE", "c"))
+engine = os.environ.get("ENGINE", "c")
+frame = pd.read_csv(data, engine=engine)
 x, y = frame[[f"V{i}" for i in range(1, 29)]].to_numpy(), frame["Class"].to_numpy()
 
 if command == "train":
@@ -23,11 +26,15 @@ if command == "evaluate":
         average_precision_score(y, ratio), roc_auc_score(y, ratio), confusion_matrix(y, ratio >= 0)
     )
 else:
-    frame.assign(
+    frame = frame.assign(
         log2_ratio=ratio,
         label=(ratio >= 0).astype(int),
         threshold=0.0,
         decision=np.select([ratio >= 0, ratio >= -5], ["block", "review"], "allow"),
         probability=1 / (1 + np.exp(6 - np.arcsinh(ratio))),
         model_version="qda",
-    ).to_csv(out[0], index=False)
+    )
+    if engine == "pyarrow":
+        pyarrow.csv.write_csv(pa.Table.from_pandas(frame, preserve_index=False), out[0])
+    else:
+        frame.to_csv(out[0], index=False)
