@@ -21,6 +21,7 @@ class Options:
     review_fpr: float = 0.01
     seed: int = 0
     costs: Costs | None = None
+    all_reported: bool = False
     credit: str | None = None
     notes: tuple[str, ...] = ()  # Cautions that follow from the choice of columns.
 

@@ -13,7 +13,7 @@ from fraudscore.inputs.dataset import Dataset
 from fraudscore.model import Model
 from fraudscore.records import Figures, Metadata, Method, Validation
 from training import reference
-from training.data import copies, folds, preparation
+from training.data import copies, folds, preparation, unreported
 from training.data.splits import Split, slices
 from training.evaluation import calibration, cautions, thresholds
 from training.evaluation.ranking import Ranking
@@ -39,8 +39,11 @@ def train(data: Dataset, options: Options, progress: Progress = lambda _: None) 
     """With a time, validation runs forward in it. Otherwise it uses random folds, and then repeats
     the whole procedure on the first 70% of the rows, to test on the rest."""
     if data.inputs.time is not None:
-        data, notes = preparation.settled(preparation.in_time_order(data))
-        return fit(data, None, replace(options, notes=options.notes + notes), progress)
+        data = preparation.in_time_order(data)
+        if not options.all_reported:
+            data, notes = unreported.without_last_days(data)
+            options = replace(options, notes=options.notes + notes)
+        return fit(data, None, options, progress)
     first = copies.first_copies(data.values)
     trained = fit(data, first, options, progress)
     try:

@@ -14,8 +14,6 @@ from fraudscore.inputs.names import listing
 from training.data import copies, folds
 from training.gaussian.fitting import units
 
-MIN_REPORTED = 0.7  # Of the frauds that the last label delay should hold.
-
 
 def in_time_order(data: Dataset) -> Dataset:
     """The same whatever order the rows came in. A payment given twice is kept as it came last."""
@@ -24,29 +22,6 @@ def in_time_order(data: Dataset) -> Dataset:
     last[first] = np.arange(len(first))
     data = data.take(last[first == np.arange(len(first))])
     return data.take(np.lexsort((data.y, copies.hashes(data.values), data.time)))
-
-
-def settled(data: Dataset) -> tuple[Dataset, tuple[str, ...]]:
-    """Rows in time order, less the last label delay if its frauds are yet to be reported.
-
-    Those would be learnt as legitimate, and counted as false alarms. A table does not say when it
-    was saved, so the sign is a fraud rate far below that of the earlier rows.
-    """
-    delay = folds.delay(data)
-    cut = int(data.time.searchsorted(data.time[-1] - delay, "right"))
-    found, expected = (
-        int(data.y[cut:].sum()),
-        data.y[:cut].sum() * (len(data.y) - cut) / max(cut, 1),
-    )
-    is_long = data.time[-1] - data.time[0] >= 3 * delay  # The rest is then enough to validate.
-    if not is_long or found >= min(MIN_REPORTED * expected, expected - 3 * np.sqrt(expected)):
-        return data, ()
-    note = (
-        f"The {len(data.y) - cut:,} payments after {times.as_text(data.time[cut - 1])} were left "
-        f"out, because their frauds seem not to be reported yet: they hold {found:,}, where the "
-        f"earlier rate would give {expected:,.0f}."
-    )
-    return data.take(slice(cut)), (note,)
 
 
 def filled(data: Dataset) -> Dataset:

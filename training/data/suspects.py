@@ -81,8 +81,8 @@ def ignored_order(schema: pl.Schema) -> list[str]:
     if not (names := [name for name in names if name != REPORTED]):
         return []
     return [
-        f"These figures may flatter: the table has {listing(names, 3)}, and random folds mix one "
-        "card's or one day's payments. With --time COLUMN, validation runs forward in time."
+        f"These figures may be too high: the table has {listing(names, 3)}, and random folds mix "
+        "one card's or one day's payments. With --time COLUMN, validation runs forward in time."
     ]
 
 

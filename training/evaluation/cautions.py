@@ -28,8 +28,8 @@ def after_training(
             continue
         if have < (need := math.ceil(PINNING_ALARMS / fpr)):
             notes.append(
-                f"Too few rows to pin the {name} threshold: a false-positive rate of {fpr:g} "
-                f"needs {need:,} legitimate rows, and there are {have:,}."
+                f"Too few rows to set the {name} threshold reliably: a false-positive rate of "
+                f"{fpr:g} needs {need:,} legitimate rows, and there are {have:,}."
             )
         if threshold > ranking.fraud[-1]:
             notes.append(

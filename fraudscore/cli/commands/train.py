@@ -34,6 +34,9 @@ METHODS = ("guided", "easy-ensemble", "rusboost", "underbagging", "undersampling
 @click.option("--label-delay", type=DAYS, help="The days until a fraud becomes known (30).")
 @click.option("--reported", metavar="COLUMN", help="The time at which each fraud became known.")
 @click.option(
+    "--all-reported", is_flag=True, help="Keep the last days even if they have few frauds."
+)
+@click.option(
     "--allow-card-numbers", is_flag=True, help="Accept tokens that look like card numbers."
 )
 @click.option(

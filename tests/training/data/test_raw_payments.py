@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -16,7 +15,7 @@ from fraudscore.inputs.categories import code
 from fraudscore.inputs.description import Input, Inputs
 from tests.payments import INPUTS, OPTIONS, ROWS, history_model
 from tests.support import same, trained
-from training.data import category_tables, folds, preparation
+from training.data import category_tables, folds
 from training.evaluation import thresholds
 
 pytestmark = pytest.mark.slow
@@ -152,7 +151,7 @@ def test_the_summary_warns_of_a_poor_gaussian_first_and_of_random_folds(run):
     ROWS.with_columns(pl.col("is_fraud").shuffle(0)).write_csv("rows.csv")
     out = run("train", "rows.csv", "--label", "is_fraud", "--features", "amount,category").out
     assert "--ensemble" in out.splitlines()[0]
-    assert "may flatter" in out
+    assert "may be too high" in out
 
 
 def test_costs_set_the_threshold_and_evaluate_totals_them(run):
@@ -190,15 +189,3 @@ def test_no_threshold_costs_less_than_the_chosen_one():
             loss @ ((scores >= t) != y) for t in (thresholds.by_cost(scores, y, loss), *range(7))
         ]
         assert costs[0] == pytest.approx(min(costs))
-
-
-def test_the_last_days_are_left_out_only_if_their_frauds_are_yet_to_be_reported():
-    data = preparation.in_time_order(dataset.of_frame(INPUTS, simulate(cards=1500, days=30)))
-    assert preparation.settled(data) == (data, ())
-    is_recent = data.time > data.time[-1] - 3 * 86_400
-    unreported = replace(data, y=data.y & ~is_recent)
-    kept, (note,) = preparation.settled(unreported)
-    assert kept.time.tolist() == data.time[~is_recent].tolist()
-    assert f"The {is_recent.sum():,} payments after" in note
-    model = trained(unreported, method="undersampling", knn="off")
-    assert note in model.metadata.validation.notes
