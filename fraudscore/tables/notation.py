@@ -58,7 +58,7 @@ class Notation:
                 return values
         if is_simple and mark == ".":
             return values
-        bare = _bare(cells)
+        bare = bare_numbers(cells)
         values = _parse(bare, mark or ".")
         if mark is None:
             values = values.set(bare.str.contains("[.,]"), None)
@@ -70,7 +70,7 @@ class Notation:
     def objection(self, name: str, cell: str) -> str | None:
         """Why `read` refused a cell that could be a number elsewhere."""
         cells, shown = pl.Series([cell]), listing([cell])
-        readings = {mark: _parse(_bare(cells), mark)[0] for mark in _FORMS}
+        readings = {mark: _parse(bare_numbers(cells), mark)[0] for mark in _FORMS}
         if all(value is None for value in readings.values()):
             return None
         sign = cells.str.extract(_CURRENCY, 0)[0]
@@ -119,7 +119,7 @@ class Notation:
             if cells.str.contains(".", literal=True).any():
                 self._marks[name] = "."
             return
-        bare = _bare(cells)
+        bare = bare_numbers(cells)
         point, comma = (_parse(bare, mark).is_not_null() for mark in ".,")
         if (point | comma).sum() <= len(cells) / 2:
             return
@@ -154,11 +154,11 @@ def without_blanks(cells: pl.Series) -> pl.Series:
 
 def look_like_numbers(cells: pl.Series) -> pl.Series:
     """Whether each cell is a number in some notation."""
-    bare = _bare(cells)
+    bare = bare_numbers(cells)
     return _parse(bare, ".").is_not_null() | _parse(bare, ",").is_not_null()
 
 
-def _bare(cells: pl.Series) -> pl.Series:
+def bare_numbers(cells: pl.Series) -> pl.Series:
     """Without a currency sign, and with an accountant's `(5)` or `5-` as `-5` and `$-` as `0`."""
     if not cells.str.contains(r"[^\d.,+-]|-$").any():
         return cells

@@ -12,7 +12,7 @@ from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.names import fold
 from fraudscore.tables.chunks import TOTAL
 from fraudscore.tables.formats.file import Rows
-from fraudscore.tables.notation import BLANK, look_like_numbers
+from fraudscore.tables.notation import BLANK, bare_numbers, look_like_numbers
 from fraudscore.tables.sources import Source
 
 # A comment, or the count of rows that psql, sqlcmd, MySQL or SQL*Plus prints.
@@ -107,6 +107,7 @@ class Sieve:
             return True
         own = _numbers(row)[:, 0]
         matches = np.array(np.isclose(own, sums, rtol=1e-4, atol=0).any(axis=0))
+        matches |= own[0] == sums[0].round()
         if (matches | (own[1] == count) | np.isnan(own[1])).all():
             return True
         if (matches & (np.abs(own[1]) > 1)).any():  # A label of 0 or 1 can match by chance.
@@ -161,8 +162,8 @@ def _numbers(cells: pl.DataFrame) -> Floats:
 
     Digits add up in any notation, as long as a column has a fixed number of decimals.
     """
-    text = pl.all().cast(pl.String)
-    forms = text.str.strip_chars(), text.str.replace_all(r"[^\d-]", "")
+    cells = pl.DataFrame([bare_numbers(c.cast(pl.String).str.strip_chars()) for c in cells])
+    forms = pl.all(), pl.all().str.replace_all(r"[^\d-]", "")
     return np.array([cells.select(f.cast(pl.Float64, strict=False)).to_numpy() for f in forms])
 
 

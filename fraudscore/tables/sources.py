@@ -1,5 +1,6 @@
 """Where one file of a table is, and how its bytes are opened."""
 
+import re
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator
@@ -30,6 +31,7 @@ _WORKBOOKS = {  # By their first bytes.
     b"PK\x03": "an Excel workbook or a zip file; end its name in .xlsx or .zip",
     b"\xd0\xcf\x11": "an old Excel workbook; save it as .xlsx",
 }
+_GZIP = re.compile(r"\.(gz|gzip)$")
 _NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "")
 _UNREADABLE: Any = (
     OSError,
@@ -63,7 +65,7 @@ class Source:
 
     @property
     def format(self) -> str:
-        suffix = PurePath((self.member or self.path.name).lower().removesuffix(".gz")).suffix
+        suffix = PurePath(_GZIP.sub("", (self.member or self.path.name).lower())).suffix
         if not suffix and (self.member or self.path.is_file()):
             with self.open() as file:  # Athena and Hive give their Parquet files no extension.
                 if file.read(4) == b"PAR1":
@@ -80,11 +82,12 @@ class Source:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         with unpacking(self), ExitStack() as stack:
-            file: IO[bytes] = stack.enter_context(self.path.open("rb"))
+            file: Any = stack.enter_context(self.path.open("rb"))
             if self.member:
                 archive = stack.enter_context(zipfile.ZipFile(file))
                 file = stack.enter_context(archive.open(self.member))
-            if str(self).lower().endswith(".gz"):
+            # pandas and polars give such a name to a Parquet file that is compressed inside.
+            if _GZIP.search(str(self).lower()) and file.peek(4)[:4] != b"PAR1":
                 file = stack.enter_context(igzip_threaded.open(file, "rb"))
             yield file
 

@@ -66,6 +66,7 @@ SAME = {
     "joined after Total": "n,a,b,Class\nx,1,-2.5,0\nTotal,3,4,1\nn,a,b,Class\nx,1e5,.5,0\n",
     "joined with totals": "n,a,b,Class\nx,1,-2.5,0\nx,3,4,1\nTotal,4,1.5,1\nn,a,b,Class\n"
     "x,1e5,.5,0\nTotal,1e5,.5,0\n",
+    "totals of refunds": "n,a,b,Class\nx,1,(2.5),0\nx,3,4,1\nx,1e5,.5,0\nTotal,100004,2,1\n",
     "subtotals": "n,a,b,Class\nx,1,-2.5,0\nSubtotal,1,,\ny,3,4,1\nz,1e5,.5,0\n,Total,2,1\n",
     "a shop named Total": "n,a,b,Class\nTotal,1,-2.5,0\nx,3,4,1\nTotal,1e5,.5,0\n",
     "a path in quotes": "n," + CLEAN.replace("\n", '\n"C:\\",', 3),
@@ -176,6 +177,8 @@ def test_every_format_gives_the_same_rows(tmp_path):
     assert read(tmp_path / "ROWS.CSV.GZ", gzip.compress(CLEAN.encode())) == (X, Y)
     pl.read_csv(CLEAN.encode()).write_parquet(parquet := tmp_path / "rows.parquet")
     assert read(tmp_path / "rows.parquet.gz", gzip.compress(parquet.read_bytes())) == (X, Y)
+    for name in ("inside.parquet.gz", "inside.parquet.gzip"):
+        assert read(tmp_path / name, parquet.read_bytes()) == (X, Y)
     assert read(tmp_path / "rows.jsonl", "\ufeff" + "\r\n\r\n".join(lines)) == (X, Y)
 
 
