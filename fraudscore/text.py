@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import astuple
 
-from fraudscore.inputs.names import listing
+from fraudscore.inputs.names import counted, listing
 from fraudscore.model import Model
 from fraudscore.records import Areas, Description, FilterReport, OperatingPoint
 from fraudscore.store.listing import DamagedEntry, Entry, Overview
@@ -43,7 +43,7 @@ def model_summary(model: Description) -> list[Block]:
     method, validation, width = model.method, model.validation, len(model.inputs)
     source = "as given" if validation.fraud_rate_given else "the data's own; see --fraud-rate"
     facts = [
-        f"{model.version}: {method.name}, {width} input{'s' * (width > 1)}, "
+        f"{model.version}: {method.name}, {counted(width, 'input')}, "
         f"shrinkage {method.shrinkage:g}",
         f"Blocks at {model.threshold:.6g}, reviews at {model.review_threshold:.6g}",
         f"Assumed fraud rate: {percent(validation.fraud_rate, 3)} ({source})",
@@ -95,7 +95,7 @@ def receipt(entry: Entry) -> str:
     breaks = f"\n{entry.breaks}." if entry.breaks else ""
     if entry.uncounted:
         breaks += f"\n{entry.uncounted}"
-    if entry.live and any(column.kind == "key" for column in entry.inputs):
+    elif entry.live and any(column.kind == "key" for column in entry.inputs):
         breaks += "\nA service takes it only once `fraudscore history load` has filled its keys."
     return f"{entry.version} {_state(entry)}. {thresholds}{breaks}{tensor_note(entry)}"
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from app.codecs.json_text import decode
 from app.http import access
 from app.routes.dependencies import Body, TheService, as_json, needs, schema_of, takes
-from app.runtime.overrides import override_notes, thresholds_beside
+from app.runtime.overrides import check_swap, override_notes, thresholds_beside
 from app.service import Service
 from fraudscore.errors import RefusedError
 from fraudscore.store.listing import Entry
@@ -57,9 +57,10 @@ def _changed(service: Service, entry: Entry) -> Response:
     notes = override_notes(entry, service.settings) if entry.live else []
     if entry.share is not None and (trial := service.live().trial):
         _, notes = thresholds_beside(service.live().model, trial.model, service.settings)
-    if (entry.live or entry.share is not None) and (error := service.watcher.load_error):
+    error = service.watcher.load_error if entry.live or entry.share is not None else None
+    if error:
         notes = [f"This server has not swapped to it: {error}"]
-    return as_json(msgspec.structs.replace(entry, notes=notes))
+    return as_json(msgspec.structs.replace(entry, notes=notes, load_error=error))
 
 
 @router.get("")
@@ -93,7 +94,9 @@ def set_thresholds(service: TheService, store: Guarded, body: Body) -> Response:
 def promote_model(
     service: TheService, store: Guarded, version: str, force: bool = False
 ) -> Response:
-    service.check_history(store.load(version, probe=False))
+    service.check_history(model := store.load(version, probe=False))
+    if not force:
+        check_swap(service.live().model, model, service.settings)
     return _changed(service, store.promote(version, force=force))
 
 

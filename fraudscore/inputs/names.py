@@ -26,6 +26,10 @@ def listing(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(quoted[:most]) + more
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def positions(wanted: Sequence[str], columns: Sequence[str]) -> list[int]:
     """Where each wanted name stands among `columns`."""
     found: dict[str, list[int]] = {}

@@ -21,6 +21,7 @@ class Entry(Description, frozen=True):
     uncounted: str | None = None  # Which keys' history has missed payments, and what to do.
     share: float | None = None  # The share of payments that it decides, if it is on trial.
     notes: list[str] | None = None  # After a change over HTTP: the settings that override it.
+    load_error: str | None = None  # After a change over HTTP: why that server has not followed it.
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -54,7 +55,8 @@ class Entry(Description, frozen=True):
             return self
         warning = (
             f"{before.live} kept no history of {listing(keys)}, so the payments that it decided "
-            f"are missing from it. Run `fraudscore history load {self.version} PAYMENTS` with them."
+            f"are missing from it. To add them, run `fraudscore history load {self.version} "
+            "PAYMENTS --models STORE --database URL`."
         )
         return replace(self, uncounted=warning)
 

@@ -10,7 +10,7 @@ import click
 
 from fraudscore.cli import options
 from fraudscore.cli.options import DAYS, TIME, note
-from fraudscore.inputs.names import SETTLED_DAYS
+from fraudscore.inputs.names import SETTLED_DAYS, counted
 
 
 @click.command()
@@ -55,11 +55,12 @@ def export(
     chosen = Export(Window.between(since, until), settled, blocked, label, from_store)
     with closing(Database(database, create=False)) as log:
         tally = chosen.write(log, out)
-    note(f"Exported {tally['frauds']:,} frauds and {tally['legitimate']:,} legitimate payments.")
+    frauds, legitimate = tally["frauds"], tally["legitimate"]
+    note(f"Exported {counted(frauds, 'fraud')} and {counted(legitimate, 'legitimate payment')}.")
     if tally["estimated"]:
-        note(f"The labels of {tally['estimated']:,} blocked payments are estimates.")
+        note(f"Estimated the labels of {counted(tally['estimated'], 'blocked payment')}.")
     if tally["blocked"]:
-        note(f"Left out {tally['blocked']:,} blocked payments with no outcome.")
+        note(f"Left out {counted(tally['blocked'], 'blocked payment')} with no outcome.")
     if tally["later"]:
         note(
             f"Left out the newest {tally['later']:,} payments, of which "

@@ -21,6 +21,10 @@ def migrate(database: str) -> None:
 
     with closing(Database(database)) as log:
         restored = restore_blocks(log)  # Its first transaction creates or migrates the tables.
+        with log.transaction() as connection:
+            is_empty = connection.execute(schema.decisions.select().limit(1)).first() is None
     print(f"The decision log has schema version {schema.VERSION}.")
+    if is_empty:  # A mistyped address gives a new log, which must not pass for the old one.
+        print("It holds no decisions yet.")
     if restored:
         print(f"Restored {restored:,} blocks that a replica of release 0.1.0 had hidden.")

@@ -70,6 +70,8 @@ def _action(function: Callable[..., Entry | Overview]) -> click.Command:
                 for line in unknown if result.notes is None else result.notes:
                     options.note(line)
         print(text.as_json(result) if as_json else text.plain(blocks))
+        if isinstance(result, listing.Entry) and result.load_error:
+            context.exit(1)
 
     name = function.__name__.rstrip("_")
     return models.command(name)(_place(update_wrapper(run, function)))

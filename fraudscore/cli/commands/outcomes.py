@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from fraudscore.cli import options
-from fraudscore.inputs.names import listing
+from fraudscore.inputs.names import counted, listing
 
 
 @click.command()
@@ -44,13 +44,13 @@ def outcomes(
         found = read_outcomes(open_tables(data), columns, log)
         unknown, changed = report_outcomes(log, found.frauds)
     frauds = sum(found.frauds.values())
-    print(f"Recorded {len(found.frauds):,} outcomes, {frauds:,} of them fraud.")
+    print(f"Recorded {counted(len(found.frauds), 'outcome')}, {frauds:,} of them fraud.")
     if changed:
         print(f"{changed:,} of them changed an earlier outcome.")
     if found.totals:
-        print(f"Passed over {found.totals:,} row{'s' * (found.totals > 1)} of totals.")
+        print(f"Passed over {counted(found.totals, 'row')} of totals.")
     if found.estimates:
-        print(f"Passed over {found.estimates:,} labels that an export only estimated.")
+        print(f"Passed over {counted(found.estimates, 'label')} that an export only estimated.")
     if unknown:
         print(
             f"{len(unknown):,} unknown ids are kept until their decisions come: {listing(unknown)}"

@@ -108,12 +108,17 @@ def test_the_command_swaps_two_services_on_a_store_and_over_http(serve, run, sto
         )
 
 
-def test_a_swap_that_the_servers_own_threshold_does_not_suit_is_refused(serve, tmp_path):
+def test_a_swap_that_the_servers_own_threshold_does_not_suit_is_refused(
+    serve, run, tmp_path, monkeypatch
+):
     store = LocalStore(tmp_path / "models")
-    _, ensemble = (store.add(path.read_bytes()).version for path in (GAUSSIAN, ENSEMBLE))
+    gaussian, ensemble = (store.add(path.read_bytes()).version for path in (GAUSSIAN, ENSEMBLE))
     running = serve("--threshold=-19.77", admin_token="admin-secret")
-    notes = running.post(f"/models/{ensemble}/promote", headers=ADMIN).json()["notes"]
-    assert "has not swapped" in notes[0]
+    assert running.post(f"/models/{ensemble}/promote", headers=ADMIN).status_code == 409
+    assert store.pointer().live == gaussian
+    monkeypatch.setenv("FRAUDSCORE_ADMIN_TOKEN", "admin-secret")
+    forced = ("promote", ensemble, "--force", "--url", f"http://127.0.0.1:{running.port}")
+    assert "has not swapped" in run("models", *forced, status=1).err
     for server in (running, serve("--threshold=-19.77")):
         assert "FRAUDSCORE_THRESHOLD" in server.model["load_error"]
         assert server.post("/score", json=LEGITIMATE).json()["decision"] == "allow"
