@@ -35,8 +35,4 @@ class NotReadyError(FraudscoreError):
 
 
 class BusyError(FraudscoreError):
-    """A request that there is no room for now. The same one may succeed in `seconds`."""
-
-    def __init__(self, message: str, seconds: int = 1) -> None:
-        super().__init__(message)
-        self.seconds = seconds
+    """A request that there is no room for now. The same one may succeed in a second."""

@@ -17,6 +17,7 @@ from app.runtime.pipeline import Pipeline
 from app.runtime.watcher import Watcher
 from app.settings import Settings
 from fraudscore.errors import DatabaseError, RefusedError
+from fraudscore.inputs.conversion import missing_keys
 from fraudscore.model import Model
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Service:
 
     def check_history(self, model: Model) -> None:
         """Refuse a model whose history this service does not have. It may wait for the database."""
-        if not (keys := model.inputs.roles.keys):
+        if not model.inputs.roles.keys:
             return
         if self.log is None:
             raise RefusedError(
@@ -60,14 +61,14 @@ class Service:
                 f"history load {model.version} PAST_PAYMENTS --models STORE --database URL`, "
                 "and serve with that --database"
             )
-        if (live := self.watcher.live) and set(keys) <= set(live.model.inputs.roles.keys):
+        if (live := self.watcher.live) and not missing_keys(live.model.inputs, model.inputs):
             return
         from app.runtime.judging.history import check_loaded
 
         try:
             check_loaded(self.log.database, model)
         except DatabaseError:
-            if live:  # At the start, it scores without history, as running replicas then do.
+            if live:  # Refuse a swap, but let a service start while its database is down.
                 raise
 
     async def query(self, function: Callable[..., T], *arguments: Any) -> T:

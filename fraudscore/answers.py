@@ -15,6 +15,7 @@ Decision = Literal["allow", "review", "block"]
 Id = str | int | UnsetType
 
 DECISIONS: tuple[Decision, ...] = get_args(Decision)
+BLOCK = DECISIONS.index("block")
 # In a file, a reason is a column with the first prefix, and a computed value one with the second.
 CONTRIBUTION_PREFIX, VALUE_PREFIX = "contribution_", "value_of_"
 _NAMES, _LABELS = np.array(DECISIONS, object), np.array([0, 0, 1])

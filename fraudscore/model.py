@@ -106,17 +106,10 @@ class Model:
         return replace(self, order=() if columns == self.inputs.names else columns)
 
     def with_thresholds(self, block: float | None, review: float | None) -> Self:
-        """A copy with new thresholds. One that is None stays, though review never exceeds block."""
+        """A copy with one or both thresholds changed."""
         if block is None and review is None:
             raise FraudscoreError("give a block threshold, a review threshold or both")
-        block = self.threshold if block is None else block
-        review = min(self.review_threshold, block) if review is None else review
-        if not (math.isfinite(block) and math.isfinite(review)):
-            raise FraudscoreError("a threshold must be a finite number")
-        if review > block:
-            raise FraudscoreError(
-                f"the review threshold, {review}, is above the block threshold, {block}"
-            )
+        block, review = changed_thresholds(self.threshold, self.review_threshold, block, review)
         metadata = msgspec.structs.replace(
             self.metadata,
             threshold=block,
@@ -187,3 +180,18 @@ class Model:
         else:
             feature, problem = int(np.isfinite(x[row]).argmin()), "must be a finite number"
         raise RowError(row, self.feature_names[feature], problem)
+
+
+def changed_thresholds(
+    old_block: float, old_review: float, block: float | None, review: float | None
+) -> tuple[float, float]:
+    """The new pair. One that is None stays, though review never exceeds block."""
+    block = old_block if block is None else block
+    review = min(old_review, block) if review is None else review
+    if not (math.isfinite(block) and math.isfinite(review)):
+        raise FraudscoreError("a threshold must be a finite number")
+    if review > block:
+        raise FraudscoreError(
+            f"the review threshold, {review}, is above the block threshold, {block}"
+        )
+    return block, review

@@ -22,7 +22,7 @@ from fraudscore.inputs.names import MAX_ID_LENGTH, fold, is_id, listing
 MAX_KEYS = 100_000
 MAX_SPELLINGS = 8  # Compiled decoders that are kept. The oldest makes way for a new one.
 MAX_IGNORED = 500  # Keys that one of them can pass over.
-COMPILING_COST = 100  # In general readings, each of which earns one, so new keys cannot hog time.
+COMPILING_COST = 100  # At most one decoder is compiled for this many slow parses.
 ID_RULE = f"id must be an integer or a string, of up to {MAX_ID_LENGTH} characters and no NUL"
 SLICE = 250  # Rows of a batch that are decoded and scored before other requests get a turn.
 

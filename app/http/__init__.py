@@ -1,1 +1,1 @@
-"""HTTP itself: connections, bodies, access and errors. It knows nothing of models."""
+"""HTTP itself: connections, bodies, access, and the status of each error."""

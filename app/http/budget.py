@@ -98,7 +98,7 @@ class Claims:
         async def send_in_pieces(message: Message) -> None:
             if len(body := message.get("body", b"")) <= PIECE:
                 return await send(message)
-            claim.resize(len(body), spare=-math.inf)  # It is there, whether or not it fits.
+            claim.resize(len(body), spare=-math.inf)  # Never refused: it is already in memory.
             try:
                 async with asyncio.timeout(self.timeout):
                     for start in range(0, len(body), PIECE):

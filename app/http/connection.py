@@ -55,7 +55,7 @@ class Limits:
 
 
 class _Flow(FlowControl):
-    """uvicorn reads on whenever a route asks for a body, even one that has all come."""
+    """Flow control that stays paused while `is_held`, even if uvicorn asks to resume."""
 
     is_held = False
 

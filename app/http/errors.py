@@ -41,7 +41,7 @@ def error_reply(path: str, error: Exception) -> Reply:
         status, message = error.status_code, error.detail
         headers += tuple((k.lower().encode(), v.encode()) for k, v in (error.headers or {}).items())
     elif isinstance(error, BusyError):
-        status, headers = 503, (*JSON, (b"retry-after", b"%d" % error.seconds))
+        status, headers = 503, (*JSON, (b"retry-after", b"1"))
     elif isinstance(error, OSError):  # A full disk, or a store that is read-only or another user's.
         status, message = 409, f"the store cannot be changed: {error}"
 

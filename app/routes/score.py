@@ -61,7 +61,7 @@ async def batch(service: Service, scope: Scope, body: bytes) -> Reply:
 def claimed(
     scope: Scope, live: Live, query: Query, slices: Iterable[Payments]
 ) -> Iterator[Payments]:
-    """The slices, each once the budget has room for its values, answers and rows in the log."""
+    """Yield each slice after claiming memory for it. Raises BusyError if there is none."""
     columns = live.model.columns
     row = ROW_BYTES + 8 * len(columns)
     if query.explain:

@@ -65,7 +65,7 @@ async def infer(service: Service, scope: Scope, body: bytes) -> Reply:
         key = request.id = request.id or service.log.new_id()
     elif service.log and model.inputs.roles.keys:  # A dry run of a known id sees what it first saw.
         key = request.id or service.log.new_id()
-    elif live.trial:  # Its share goes by the ids, but it must refuse no request because of them.
+    elif live.trial:  # A trial picks its share by id. Invalid ids are ignored, not refused.
         from fraudscore.trials.share import UNNAMED
 
         with suppress(InvalidError):

@@ -13,14 +13,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import UNSET
 
-from app.codecs.payments import Payments
 from app.errors import BusyError
 from app.runtime.backlog import Backlog, Job, Piece
-from app.runtime.judging.judge import Judge
-from app.runtime.metrics import LOGGED, UNLOGGED, WITHOUT_HISTORY, Metrics
+from app.runtime.judge import Judge
+from app.runtime.metrics import LOGGED, UNLOGGED, Metrics
 from fraudscore.answers import Answers, Id
 from fraudscore.errors import DatabaseError
-from fraudscore.log.comparing.rows import rows_with_trial
 from fraudscore.log.database import Database, LockedError
 from fraudscore.log.rows import Row
 from fraudscore.log.writing import DecisionWriter
@@ -49,7 +47,7 @@ class LogWriter:
 
     def __init__(self, url: str, wait: float, metrics: Metrics) -> None:
         self.database = Database(url)
-        self._wait, self._metrics = wait, metrics
+        self.wait, self._metrics = wait, metrics
         self._backlog = Backlog()
         self._pending = 0  # Rows that the thread has yet to try.
         self._progress = 0.0  # When it last committed, or was given work while it had none.
@@ -59,7 +57,7 @@ class LogWriter:
         self._failure: str | None = None
 
     @cached_property
-    def _counter(self) -> "Counter":
+    def counter(self) -> "Counter":
         from app.runtime.judging.history import Counter  # Only a history needs numba.
 
         return Counter(self.database)
@@ -83,7 +81,7 @@ class LogWriter:
         if self._pending >= MAX_PENDING * (1 if large else 2) and not self._is_down():
             raise BusyError("the decision log is behind, so nothing was scored; send it again")
 
-    def _times(self, count: int) -> range:
+    def times(self, count: int) -> range:
         """Distinct, rising times, so that of two decisions on one id, one is the later."""
         start = max(time.time_ns(), self._clock)
         self._clock = start + count
@@ -97,39 +95,6 @@ class LogWriter:
     def with_ids(self, ids: Sequence[Id]) -> list[Id]:
         return [self.new_id() if key is UNSET or key == "" else key for key in ids]
 
-    async def decide_on_history(
-        self, judge: Judge, slices: Sequence[Payments], *, dry_run: bool
-    ) -> list[Answers]:
-        """Answer on as much of the history as the bounded wait gives, and record the answers."""
-        from app.runtime.judging.history import Lookup
-
-        if not (slices and len(slices[0][0])):
-            return [judge.decide(empty) for empty in slices]
-        lookup = Lookup(judge, slices)
-        sent_ids, lookup.ids = lookup.ids, self.with_ids(lookup.ids)
-        try:
-            logged = await (self._look(lookup) if dry_run else self._count(lookup))
-        finally:
-            lookup.close()
-        if dry_run:
-            lookup.ids = sent_ids
-        parts = await lookup.parts()
-        for part in () if dry_run else parts:
-            part.logged = logged
-            self._metrics.counts[WITHOUT_HISTORY] += (part.history or []).count(False)
-        return parts
-
-    async def _look(self, lookup: "Lookup") -> bool:
-        with suppress(DatabaseError):
-            seconds = self._wait + SECONDS_A_ROW * len(lookup.ids)
-            await self.query(self._counter.look, lookup, seconds=seconds)
-        return False
-
-    async def _count(self, lookup: "Lookup") -> bool:
-        places = zip(lookup.order.tolist(), self._times(len(lookup.ids)), strict=True)
-        stubs = [{"id": str(lookup.ids[i]), "time": time, "place": i} for i, time in places]
-        return await self._commit(lookup.judge.models, stubs, lookup)
-
     async def record(self, judge: Judge, parts: Sequence[Answers]) -> None:
         """Commit the answers together, give each an id if it has none, and set `logged`."""
         rows: list[Row] = []
@@ -137,12 +102,12 @@ class LogWriter:
             if rows:
                 await asyncio.sleep(0)
             part.id = self.with_ids(part.id or [])
-            rows += rows_with_trial(part, part.id, self._times(len(part.id)))
-        logged = await self._commit(judge.models, rows)
+            rows += judge.rows(part, part.id, self.times(len(part.id)))
+        logged = await self.commit(judge.models, rows)
         for part in parts:
             part.logged = logged
 
-    async def _commit(
+    async def commit(
         self, models: Sequence[Model], rows: Sequence[Row], lookup: "Lookup | None" = None
     ) -> bool:
         """True once the rows are committed. After False they may still be, or not."""
@@ -158,13 +123,13 @@ class LogWriter:
         return logged
 
     async def _committed(self, job: Job) -> bool:
-        """Each commit starts the wait again, until the job has had its turn."""
+        """Wait for the job's commit. While it is queued, each other commit resets the timeout."""
         since = time.monotonic()
         while not job.committed.done():
             if job.tried is None:
                 since = max(since, self._progress)
             rows = self._pending if job.tried is None else len(job.rows)
-            wait = self._wait + min(SECONDS_A_ROW * rows, DOWN_SECONDS)
+            wait = self.wait + min(SECONDS_A_ROW * rows, DOWN_SECONDS)
             if (left := (job.tried or since) + wait - time.monotonic()) <= 0:
                 if job.tried is None:
                     self._stalled = True
@@ -220,7 +185,7 @@ class LogWriter:
         scored = [row for job, rows in group if job.lookup is None for row in rows]
         pieces = [(job.lookup, stubs) for job, stubs in group if job.lookup]
         waiting = [stub["id"] for _, stubs in pieces for stub in stubs]
-        decide = partial(self._counter.decide, pieces=pieces) if pieces else None
+        decide = partial(self.counter.decide, pieces=pieces) if pieces else None
         writer.write({model for job, _ in group for model in job.models}, scored, waiting, decide)
 
     def _finish(self, group: list[Piece], failure: str | None, held: bool) -> None:

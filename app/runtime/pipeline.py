@@ -1,7 +1,7 @@
 """The one path that every payment takes, whichever route it came by.
 
 A route's codec decodes, the pipeline has a judge score and decide, the log records, and the codec
-encodes. A history and a trial each leave this path at one place, and are imported only there.
+encodes. `Pipeline.run` has one branch for a history and one for a trial.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from app.codecs.payments import SLICE, Payments
 from app.codecs.query import Query
-from app.runtime.judging.judge import Judge
+from app.runtime.judge import Judge
 from app.runtime.live import Live
 from app.runtime.metrics import Metrics
 from fraudscore.answers import Answers
@@ -37,8 +37,12 @@ class Pipeline:
         log = None if query.dry_run else self.log
         judge = _trial_judge(live, query) if live.trial else Judge(live, query)
         if self.log and judge.counted.roles.keys:
+            from app.runtime.judging.with_history import decide_with_history
+
             checked = await _in_turns(judge.checked, slices, log)
-            parts = await self.log.decide_on_history(judge, checked, dry_run=query.dry_run)
+            parts = await decide_with_history(
+                self.log, self.metrics, judge, checked, dry_run=query.dry_run
+            )
         else:
             parts = await _in_turns(judge.decide, slices, log)
             if log and parts:

@@ -14,8 +14,9 @@ from tqdm import tqdm
 from fraudscore.arrays import Floats
 from fraudscore.errors import FraudscoreError
 from fraudscore.history.keeping import History, mark_loaded
-from fraudscore.history.totals import key_codes, key_name
+from fraudscore.history.totals import key_codes
 from fraudscore.inputs import times
+from fraudscore.inputs.conversion import missing_keys
 from fraudscore.inputs.dataset import Dataset, Reader
 from fraudscore.inputs.description import Inputs, Roles
 from fraudscore.inputs.names import MAX_ID_LENGTH, fold, is_id
@@ -77,14 +78,9 @@ def _logged(database: Database, wanted: Inputs) -> Iterator[tuple[Inputs, list[s
         served = inputs_of(connection, connection.scalars(sa.select(versions.c.version)).all())
     for version, inputs in served.items():
         texts = {fold(name): name for name in inputs.as_text}
-        lacking = [
-            key
-            for key in wanted.roles.keys
-            if key_name(key) not in map(key_name, inputs.roles.keys)
-        ]
         usable = [
             tuple(texts[fold(n)] for n in key)
-            for key in lacking
+            for key in missing_keys(inputs, wanted)
             if texts.keys() >= set(map(fold, key))
         ]
         if not usable or inputs.time is None or inputs.amount is None:

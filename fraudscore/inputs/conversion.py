@@ -69,3 +69,9 @@ def key_places(source: Inputs, target: Inputs) -> list[int | None]:
     """Where each key of `target` stands among those of `source`, if it does."""
     places = {frozenset(map(fold, key)): k for k, key in enumerate(source.roles.keys)}
     return [places.get(frozenset(map(fold, key))) for key in target.roles.keys]
+
+
+def missing_keys(source: Inputs, target: Inputs) -> list[tuple[str, ...]]:
+    """The keys of `target` whose history `source` does not keep."""
+    places = zip(target.roles.keys, key_places(source, target), strict=True)
+    return [key for key, place in places if place is None]

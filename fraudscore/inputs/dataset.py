@@ -14,7 +14,7 @@ from fraudscore.arrays import Flags, Floats, Ints, Seen
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.categories import code
 from fraudscore.inputs.description import NUMERIC, TEXTUAL, Inputs
-from fraudscore.inputs.names import ESTIMATED, LEFT_OUT, fold, positions
+from fraudscore.inputs.names import ESTIMATED, LEFT_OUT, fold, has, positions
 from fraudscore.inputs.time_columns import TimeColumn, time_columns
 from fraudscore.inputs.times import DAY
 from fraudscore.tables.chunks import Chunk
@@ -36,7 +36,7 @@ class Dataset:
     known: Floats | None = None  # (n,) when it became known as a fraud, or infinity
     ids: Ints | None = None  # (n,) a hash of the id; 0 for none
     estimated: Flags | None = None  # (n,) whether `fraudscore export` estimated the label
-    left_out: Floats | None = None  # (n,) the blocked payments that it dropped before this row
+    left_out: Floats | None = None  # (n,) the blocked payments that it dropped after this row
 
     def take(self, rows: Any) -> Self:
         columns = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
@@ -102,7 +102,7 @@ class Reader:
         self._times: dict[tuple[Source, str], TimeColumn] = {}
         if inputs.time is not None:
             for name in filter(None, (inputs.names[inputs.time], roles.reported)):
-                having = [table for table in tables if _has(table.schema, name)]
+                having = [table for table in tables if has(table.schema, name)]
                 self._times |= {
                     (source, name): c for source, c in time_columns(name, having).items()
                 }
@@ -138,7 +138,7 @@ class Reader:
         y = np.zeros(len(values), bool)
         if self._labelled:
             y = chunk.labels(roles.label, roles.fraud_values)
-        elif _has(schema, roles.label) and (told := chunk.texts(roles.label).is_not_null()).any():
+        elif has(schema, roles.label) and (told := chunk.texts(roles.label).is_not_null()).any():
             part = chunk.filter(told)
             y[told.to_numpy()] = part.labels(roles.label, roles.fraud_values)
         chances, left_out = (_marks(chunk, name) for name in (ESTIMATED, LEFT_OUT))
@@ -150,7 +150,7 @@ class Reader:
         if self.inputs.time is None:
             return data
         known, ids = data.time + roles.label_delay * DAY, np.zeros(len(y), np.int64)
-        if roles.reported and _has(schema, roles.reported):
+        if roles.reported and has(schema, roles.reported):
             reported = self._times[chunk.source, roles.reported].seconds(chunk, blanks=True)
             known = np.where(np.isnan(reported), known, reported)
         if (texts := self.ids(chunk)) is not None:
@@ -159,7 +159,7 @@ class Reader:
         return replace(data, known=np.where(y & (chances == 0), known, np.inf), ids=ids)
 
     def ids(self, chunk: Chunk) -> pl.Series | None:
-        names = (name for name in (self.inputs.roles.id, "id") if _has(chunk.frame.schema, name))
+        names = (name for name in (self.inputs.roles.id, "id") if has(chunk.frame.schema, name))
         return next(map(chunk.texts, names), None)
 
     def _numbers_of(self, chunk: Chunk) -> Floats:
@@ -249,10 +249,6 @@ def _joined(inputs: Inputs, parts: Iterable[Dataset]) -> Dataset:
 
 def _marks(chunk: Chunk, name: str) -> Floats:
     """A column that only some exports have, with 0 for a blank."""
-    if not _has(chunk.frame.schema, name):
+    if not has(chunk.frame.schema, name):
         return np.zeros(len(chunk.frame))
     return np.nan_to_num(chunk.numbers([name], blanks=[name])[:, 0])
-
-
-def _has(schema: pl.Schema, name: str) -> bool:
-    return fold(name) in map(fold, schema)

@@ -19,6 +19,10 @@ def fold(name: str) -> str:
     return name.strip().casefold()
 
 
+def has(names: Iterable[str], name: str) -> bool:
+    return fold(name) in map(fold, names)
+
+
 def listing(names: Iterable[str], most: int = 8) -> str:
     """Names for a message, quoted so that a line break in one cannot start a log line."""
     quoted = [repr(name[:40]) for name in names]

@@ -7,7 +7,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from fraudscore.errors import FraudscoreError
-from fraudscore.inputs.names import ESTIMATED, MAX_ID_LENGTH, fold, is_id, listing
+from fraudscore.inputs.names import ESTIMATED, MAX_ID_LENGTH, has, is_id, listing
 from fraudscore.log.database import Database
 from fraudscore.log.outcome_columns import as_written, id_columns, refuse_unless_all_fraud
 from fraudscore.log.outcome_order import refuse_stale_corrections
@@ -54,7 +54,7 @@ def read_outcomes(tables: Sequence[Table], columns: Columns, log: Database) -> O
                 _refuse_other_ids(whole, id_column, log)
             ids = _ids(whole, id_column, log)
             keep = ids.is_not_null()
-            if ESTIMATED in map(fold, table.schema):  # An export's guess is not an outcome.
+            if has(table.schema, ESTIMATED):  # An export's guess is not an outcome.
                 guessed = whole.texts(ESTIMATED).is_not_null()
                 outcomes.estimates += int(guessed.sum())
                 keep &= ~guessed
@@ -92,7 +92,7 @@ def _choose(table: Table, columns: Columns) -> tuple[str, str | None]:
     remedy = f" Name the column of payment ids with --id{guesses}."
     (id_column,) = require(table, [columns.id or "id"], remedy)
     usual = ["fraud"] if columns.all_fraud else ["fraud", "class"]
-    label = columns.label or next((name for name in usual if name in map(fold, names)), None)
+    label = columns.label or next((name for name in usual if has(names, name)), None)
     if label is None and columns.fraud_values:
         raise FraudscoreError(
             f"{table.source}: name the column that holds the --fraud-value with --label; "

@@ -43,7 +43,7 @@ class Window:
     def between(
         cls, since: datetime | None, until: datetime | None, version: str | None = None
     ) -> Self:
-        """A missing bound is open. An open end is not now, because a clock can be ahead."""
+        """The window between two times. With no `until`, it includes times in the future."""
         window = cls(
             nanoseconds(since) if since else 0,
             nanoseconds(until) if until else END_OF_TIME,

@@ -24,6 +24,7 @@ def describe(database: Database, connection: sa.Connection, model: Model) -> Non
         new = {"inputs": msgspec.to_builtins(model.inputs), "artifact": artifact.encode(model)}
         insert = database.insert(versions).values(
             version=model.version,
+            # Schema 1 requires these three. They are read only from rows that have no artifact.
             features=model.inputs.names,
             edges=model.reference.edges.tolist(),
             shares=model.reference.shares.tolist(),

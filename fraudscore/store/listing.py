@@ -5,7 +5,7 @@ from typing import Self
 from msgspec.structs import asdict, replace
 
 from fraudscore.errors import FraudscoreError
-from fraudscore.inputs.conversion import key_places
+from fraudscore.inputs.conversion import missing_keys
 from fraudscore.inputs.names import fold, listing
 from fraudscore.model import Model
 from fraudscore.records import Description, Record
@@ -50,8 +50,7 @@ class Entry(Description, frozen=True):
         """This entry, with a warning if its model reads keys that were not being counted."""
         if not before.inputs or (before.trial and before.trial.version == self.version):
             return self
-        places = zip(model.inputs.roles.keys, key_places(before.inputs, model.inputs), strict=True)
-        if not (keys := ["+".join(key) for key, place in places if place is None]):
+        if not (keys := list(map("+".join, missing_keys(before.inputs, model.inputs)))):
             return self
         warning = (
             f"{before.live} kept no history of {listing(keys)}, so the payments that it decided "

@@ -38,7 +38,7 @@ class Notation:
         self._surveyed = False
 
     def notice(self, first: pl.DataFrame) -> None:
-        """Look for that hint in the table's first rows, before any of them is read."""
+        """Clear `plain` if the first rows show decimal commas or thousands separators."""
         if self.plain and (texts := [c.head(_HINT_ROWS) for c in first if c.dtype == pl.String]):
             cells = pl.concat(texts).alias("")  # polars takes a name like `^a$` for a pattern.
             if len(found := cells.filter(cells.str.contains(",", literal=True))):

@@ -88,7 +88,7 @@ class Sieve:
         """Those of a table's closing `Total` rows that are payments after all."""
         for rows in closing:
             for i, line in enumerate(rows.lines.tolist()):
-                # One check settles it for the table, however many files were joined to make it.
+                # In a table that has a total or a subtotal, every closing Total is one too.
                 if self._totals or (not self._total_is_data and self._adds_up(rows.frame[i], line)):
                     self._totals.add(line)
                 else:

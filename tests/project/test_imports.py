@@ -118,6 +118,6 @@ def test_scoring_v1_to_v28_imports_nothing_of_histories_trials_or_the_log():
         "    client.post('/score/batch', json=[payment]).raise_for_status()\n"
         "print(*sys.modules)"
     ).split()
-    assert "app.runtime.judging.judge" in loaded
+    assert "app.runtime.judge" in loaded
     unwanted = r"(app|fraudscore)\..*(history|trial|\blog\b|log_writer)|sqlalchemy|numba|polars"
     assert [name for name in loaded if re.match(unwanted, name)] == []

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs import dataset
 from fraudscore.inputs.dataset import Dataset
@@ -15,7 +17,7 @@ from fraudscore.inputs.description import (
     Kind,
     Roles,
 )
-from fraudscore.inputs.names import CARD_FEATURES, RESERVED, fold, listing, positions
+from fraudscore.inputs.names import CARD_FEATURES, RESERVED, fold, has, listing, positions
 from fraudscore.tables.reader import Table, column_kinds, require
 from training.data import suspects
 
@@ -44,7 +46,7 @@ def read(
 ) -> tuple[Dataset, list[str]]:
     """The rows to train on, and any cautions about validating them."""
     inputs = choose(tables, choice)
-    if choice.takes_all and not all(_has(t, name) for t in tables for name in inputs.names):
+    if choice.takes_all and not all(has(t.schema, name) for t in tables for name in inputs.names):
         # An export lacks the columns that the first table's model left out.
         inputs = _without_row_marks(
             dataset.read(tables[:1], dataset.Reader(inputs, tables[:1])), choice
@@ -71,7 +73,7 @@ def choose(tables: Sequence[Table], choice: Choice) -> Inputs:
     ):
         for name in names:
             require(table, [name], f" It is named by {option}.")
-    if roles.reported and not any(_has(each, roles.reported) for each in tables):
+    if roles.reported and not any(has(each.schema, roles.reported) for each in tables):
         require(table, [roles.reported], " It is named by --reported.")
     if roles.keys:
         require(table, [roles.amount], " A history needs an amount: name its column with --amount.")
@@ -83,7 +85,9 @@ def choose(tables: Sequence[Table], choice: Choice) -> Inputs:
     found = dict.fromkeys(names, "number")
     if choice.features or choice.time or codes:  # Otherwise they are V1..V28.
         require(table, names, " Name your own columns with --features A,B or --features all.")
-        found.update(column_kinds([t for t in tables if all(_has(t, n) for n in names)], names))
+        found.update(
+            column_kinds([t for t in tables if all(has(t.schema, n) for n in names)], names)
+        )
     kinds = {fold(name): _KINDS.get(kind) for name, kind in found.items()}
     kinds |= {key: "category" for key in kinds if key in codes}
     if not choice.takes_all and (odd := [name for name in names if not kinds[fold(name)]]):
@@ -103,18 +107,7 @@ def choose(tables: Sequence[Table], choice: Choice) -> Inputs:
     columns = _without_personal(table, columns, choice, codes)
     columns += [Input(require(table, [choice.time])[0], "time")] if choice.time else []
     _check_names([column.name for column in columns], roles)
-    return Inputs(
-        tuple(columns),
-        Roles(
-            roles.id,
-            roles.amount,
-            roles.label,
-            roles.fraud_values,
-            keys,
-            roles.label_delay,
-            roles.reported,
-        ),
-    )
+    return Inputs(tuple(columns), structs.replace(roles, keys=keys))
 
 
 def _feature_names(table: Table, choice: Choice, keys: set[str]) -> list[str]:
@@ -128,7 +121,7 @@ def _feature_names(table: Table, choice: Choice, keys: set[str]) -> list[str]:
         raise FraudscoreError(f"--exclude names {listing(unknown)}, which {table.source} lacks")
     wanted = [name for name in wanted if fold(name) not in set(map(fold, choice.exclude))]
     for name in [*choice.categories, *([roles.amount] if keys else [])]:
-        if fold(name) not in map(fold, wanted):
+        if not has(wanted, name):
             wanted += require(table, [name])
     return wanted
 
@@ -136,7 +129,7 @@ def _feature_names(table: Table, choice: Choice, keys: set[str]) -> list[str]:
 def _without_personal(
     table: Table, columns: list[Input], choice: Choice, named: set[str]
 ) -> list[Input]:
-    """Card numbers that were asked for stop training. `all` passes over them, and over dates."""
+    """Refuse a named column of card numbers. With `all`, drop unnamed card numbers and dates."""
     is_default = not (choice.features or choice.time or named)
     if is_default or (chunk := next(table.chunks(), None)) is None:
         return columns
@@ -153,10 +146,6 @@ def _without_personal(
         elif is_asked_for or not suspects.holds_dates(chunk, column.name):
             kept.append(column)
     return kept
-
-
-def _has(table: Table, name: str) -> bool:
-    return fold(name) in map(fold, table.schema)
 
 
 def _check_names(names: Sequence[str], roles: Roles) -> None:

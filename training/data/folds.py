@@ -8,7 +8,7 @@ from fraudscore.inputs import times
 from fraudscore.inputs.dataset import Dataset
 
 FOLDS = 5
-FORWARD_SHARES = (0.5, 2 / 3, 5 / 6)  # Of the rows that are old enough, each period is fitted on.
+FORWARD_SHARES = (0.5, 2 / 3, 5 / 6)  # The share of the settled rows that each fold fits on.
 MIN_ROWS = 5  # Of each class, to fit or to test.
 
 Fold = tuple[Flags, Flags]  # The rows to fit on, and the rows to test on.

@@ -16,7 +16,7 @@ from training.gaussian.fitting import units
 
 
 def in_time_order(data: Dataset) -> Dataset:
-    """The same whatever order the rows came in. A payment given twice is kept as it came last."""
+    """Sort by time, with ties in a fixed order. Of a repeated payment, keep the last row."""
     first = data.originals()
     last = np.empty_like(first)
     last[first] = np.arange(len(first))

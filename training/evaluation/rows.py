@@ -9,7 +9,7 @@ from fraudscore.arrays import Flags, Floats
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs import dataset, times
 from fraudscore.inputs.dataset import Dataset
-from fraudscore.inputs.names import fold
+from fraudscore.inputs.names import fold, has
 from fraudscore.model import Model
 from fraudscore.tables.reader import Table
 
@@ -26,7 +26,7 @@ def scored(
     The label is the one that the first model was trained on or, where the table lacks it, `Class`.
     """
     roles = models[0].inputs.roles
-    label = label or (roles.label if fold(roles.label) in map(fold, tables[0].schema) else "Class")
+    label = label or (roles.label if has(tables[0].schema, roles.label) else "Class")
     fraud_values = fraud_values or (roles.fraud_values if fold(label) == fold(roles.label) else ())
     read: list[Dataset] = []
     for model in models:

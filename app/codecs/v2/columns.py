@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from app.codecs.v2.messages import InputTensor
 from app.codecs.v2.tensors import Array, invalid
-from fraudscore.inputs.names import fold, listing
+from fraudscore.inputs.names import fold, has, listing
 
 
 class Columns:
@@ -21,7 +21,7 @@ class Columns:
         self.matrix: Array | None = None  # (n, len(order)), if they came as one tensor.
         self._named: dict[str, Array] = {}
         first = tensors[0]
-        if len(tensors) == 1 and not (_is_column(first) and fold(first.name) in map(fold, order)):
+        if len(tensors) == 1 and not (_is_column(first) and has(order, first.name)):
             if first.shape[-1] != len(order):
                 raise invalid(
                     f"expected shape [n, {len(order)}], found {first.shape}; send that one tensor,"

@@ -22,7 +22,7 @@ SLICE = 1000  # Rows that are scored before other requests get a turn.
 
 
 def slices(inputs: Inputs, columns: Columns, key: str | None) -> Iterator[Payments]:
-    """The payments in the columns. Only the log needs ids and amounts, and then gives a `key`."""
+    """The payments in the columns. Ids and amounts are read only if `key` is given."""
     values, sent = _raw(inputs, columns) if inputs.is_raw else (floats(inputs, columns), [])
     keys, money = (ids(inputs, columns, key), amounts(inputs, columns)) if key else ([], [])
     for start in range(0, max(columns.rows, 1), SLICE):

@@ -1,1 +1,1 @@
-"""Scoring and deciding. `judge` is all that V1..V28 needs; the rest adds histories and trials."""
+"""What a history and a trial add to `app.runtime.judge`. V1..V28 alone needs none of it."""

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from msgspec import UNSET
 
 from app.codecs.payments import SLICE, Payments
-from app.runtime.judging.judge import Judge
+from app.runtime.judge import Judge
 from fraudscore.answers import Answers, Id
 from fraudscore.arrays import Flags, Ints, Seen
 from fraudscore.errors import RefusedError
@@ -19,7 +19,6 @@ from fraudscore.history.keeping import History, unloaded
 from fraudscore.history.totals import SEEN
 from fraudscore.inputs.description import Inputs
 from fraudscore.inputs.names import listing
-from fraudscore.log.comparing.rows import rows_with_trial
 from fraudscore.log.database import Database
 from fraudscore.log.rows import Row
 from fraudscore.model import Model
@@ -47,7 +46,7 @@ class Lookup:
         self._seen: Seen = np.full((*shape, SEEN), np.nan, np.float32)
         self._known: Flags = np.zeros(shape, bool)
         self._is_open, self._lock = True, threading.Lock()
-        self._logged: Answers | None = None  # The log's answers, if they are to a whole lone slice.
+        self._logged: Answers | None = None  # Kept so that one slice is not scored twice.
 
     def settle(self, rows: Ints, seen: Seen, loaded: Flags) -> None:
         """`loaded` says which keys have a history. The live model needs all of its own."""
@@ -67,7 +66,7 @@ class Lookup:
         answers = self._answers(np.array(places))
         if self._sizes == [len(stubs)]:
             self._logged = answers
-        return rows_with_trial(answers, ids, times)
+        return self.judge.rows(answers, ids, times)
 
     def _answers(self, rows: Ints) -> Answers:
         """The log's thread and the event loop may each ask, and get the same decisions."""
@@ -135,7 +134,7 @@ class Counter:
             lookup.settle(lookup.order, seen, self._loaded(connection, inputs))
 
     def _loaded(self, connection: sa.Connection, inputs: Inputs) -> Flags:
-        """A database can be replaced by an empty one, in which every card would look new."""
+        """Which keys are loaded. It asks again each second, in case the database was replaced."""
         checked, until, loaded = self._checked
         if checked is not inputs or time.monotonic() > until:
             missing = unloaded(connection, inputs)

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from app.runtime.overrides import thresholds_beside
 from app.settings import Settings
-from fraudscore.inputs.conversion import Conversion, key_places
+from fraudscore.inputs.conversion import Conversion, key_places, missing_keys
 from fraudscore.inputs.description import Input, Inputs
 from fraudscore.inputs.names import fold
 from fraudscore.model import Model
@@ -46,13 +46,12 @@ class LiveTrial(Contender):
 
 def _with_keys_of(trial: Inputs, live: Inputs) -> Inputs:
     """The live model's inputs, with the trial's other keys after its own."""
-    places = zip(trial.roles.keys, key_places(live, trial), strict=True)
     amount = (live if live.roles.keys else trial).roles.amount
     names = {fold(name): name for name in live.names if fold(name) != fold(amount)}
     others = [
         tuple(names[fold(part)] for part in key)
-        for key, place in places
-        if place is None and all(fold(part) in names for part in key)  # An amount is no key.
+        for key in missing_keys(live, trial)
+        if all(fold(part) in names for part in key)  # An amount is no key.
     ]
     if not others:
         return live

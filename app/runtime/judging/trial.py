@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from app.codecs.payments import Payments
 from app.codecs.query import Query
-from app.runtime.judging.judge import Judge
+from app.runtime.judge import Judge
 from app.runtime.live import Live
 from app.runtime.metrics import FIRST_PAIR, TRIAL_VERDICTS, Metrics
 from fraudscore.answers import Answers, decide
@@ -80,6 +81,12 @@ class TrialJudge(Judge):
             opinion.log2_ratio[rows], opinion.verdicts[rows] = decided.log2_ratio, decided.verdicts
             return TrialAnswers.of(live, opinion, rows, decided)
         return TrialAnswers.of(live, opinion, [], None)
+
+    def rows(self, answers: Answers, ids: Sequence[Any], times: Sequence[int]) -> list[Any]:
+        from fraudscore.log.comparing.rows import rows_with_trial
+
+        assert isinstance(answers, TrialAnswers)
+        return rows_with_trial(answers, ids, times)
 
     def count(self, metrics: Metrics, answers: Answers) -> None:
         assert isinstance(answers, TrialAnswers)

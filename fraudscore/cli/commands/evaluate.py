@@ -38,7 +38,7 @@ def evaluate(
     """Measure a model on labelled rows. MODEL and DATA are as for `score`."""
     from fraudscore import text
     from fraudscore.files import check_outputs
-    from fraudscore.inputs.names import fold
+    from fraudscore.inputs.names import has
     from fraudscore.records import Costs
     from fraudscore.store.locations import open_model
     from fraudscore.tables.reader import open_tables
@@ -53,7 +53,7 @@ def evaluate(
     read, scores = rows.scored(loaded, tables, label, fraud_values, since)
     if read[0].amount is None:
         amount = read[0].inputs.roles.amount
-        if given or any(fold(amount) in map(fold, table.schema) for table in tables):
+        if given or any(has(table.schema, amount) for table in tables):
             options.note(f"No money figures: not every row has a number, or a blank, for {amount}.")
 
     result = comparison.evaluate(

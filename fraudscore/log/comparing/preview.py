@@ -7,10 +7,10 @@ from itertools import permutations
 
 import numpy as np
 
-from fraudscore.answers import DECISIONS
+from fraudscore.answers import BLOCK, DECISIONS
 from fraudscore.arrays import Floats, Ints, Seen
 from fraudscore.errors import RefusedError
-from fraudscore.inputs.conversion import Conversion, key_places, lacking
+from fraudscore.inputs.conversion import Conversion, key_places, lacking, missing_keys
 from fraudscore.inputs.description import Input, Inputs
 from fraudscore.inputs.names import fold, listing
 from fraudscore.log.comparing.recent import Group, groups
@@ -18,20 +18,20 @@ from fraudscore.log.comparing.records import Change, ChangedPayment, Preview, Si
 from fraudscore.log.database import Database
 from fraudscore.log.schema import FRAUD, UNKNOWN, iso
 from fraudscore.log.versions import inputs_of
+from fraudscore.model import changed_thresholds
 from fraudscore.trials.contender import UNSCORED, Contender
 
 LISTED = 10  # Changed payments that are named.
 MAX_AMOUNT = 1e15  # One absurd amount must not make a sum infinite.
-BLOCK = DECISIONS.index("block")
 
 
 def with_thresholds(candidate: Contender, block: float | None, review: float | None) -> Contender:
     """The candidate with new thresholds. As in `models threshold`, one that is None stays."""
     if block is None and review is None:
         return candidate
-    block = candidate.threshold if block is None else block
-    review = min(candidate.review_threshold, block) if review is None else review
-    candidate.model.with_thresholds(block, review)  # Refuses a pair that could not go live.
+    block, review = changed_thresholds(
+        candidate.threshold, candidate.review_threshold, block, review
+    )
     return replace(candidate, threshold=block, review_threshold=review)
 
 
@@ -122,7 +122,7 @@ def _arrays(group: Group, logged: Inputs, side: Contender) -> tuple[Floats, Seen
         values = np.column_stack([values, group.amounts])
         logged = Inputs((*logged.columns, Input(amount, "number")), logged.roles)
     places = key_places(logged, wanted)
-    keys = ["+".join(key) for key, k in zip(wanted.roles.keys, places, strict=True) if k is None]
+    keys = list(map("+".join, missing_keys(logged, wanted)))
     if lack := lacking(logged, wanted) or (keys and f"the history of {listing(keys)}"):
         raise RefusedError(f"{side.model.version} needs {lack}, which the log lacks for them")
     values = Conversion(logged, wanted).values(values)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fraudscore.answers import DECISIONS, Answers
+from fraudscore.answers import DECISIONS
 from fraudscore.log.rows import Row, rows_of
 from fraudscore.log.schema import INPUT_COLUMNS
 from fraudscore.trials.answers import TrialAnswers
@@ -16,10 +16,10 @@ from fraudscore.trials.answers import TrialAnswers
 _NAMES = np.array([*DECISIONS, None])  # UNSCORED is -1.
 
 
-def rows_with_trial(answers: Answers, ids: Sequence[object], times: Sequence[int]) -> list[Row]:
-    """As `rows_of`, whether or not a trial scored these payments."""
-    if not isinstance(answers, TrialAnswers):
-        return rows_of(answers, ids, times)
+def rows_with_trial(
+    answers: TrialAnswers, ids: Sequence[object], times: Sequence[int]
+) -> list[Row]:
+    """As `rows_of`, for payments that a trial scored too."""
     rows, (model, ratios, verdicts) = rows_of(answers.live, ids, times), answers.opinion
     for row, ratio, decision in zip(rows, ratios.tolist(), _NAMES[verdicts].tolist(), strict=True):
         row["live_version"], row["trial_version"] = row["version"], model.version

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from fraudscore.answers import DECISIONS
+from fraudscore.answers import BLOCK, DECISIONS
 from fraudscore.log.comparing.records import TrialReport
 from fraudscore.log.database import Database
 from fraudscore.log.reading import Window
@@ -14,7 +14,6 @@ from fraudscore.log.truth import days_ago, truth
 from fraudscore.store.pointer import Trial
 from fraudscore.trials.paired import precision_and_recall
 
-BLOCK = DECISIONS.index("block")
 _TRUTHS = (FRAUD, LEGITIMATE, UNKNOWN)
 
 

@@ -48,7 +48,7 @@ class Database:
         return self._backend.bulk(insert, columns)
 
     def upsert(self, table: sa.Table, columns: Sequence[str]) -> Bulk:
-        """The same, for rows that replace these columns where the first one's key is taken."""
+        """Like `bulk`, but it updates the rows that exist. The first column is the key."""
         insert = self.insert(table, columns)
         new = {name: insert.excluded[name] for name in columns[1:]}
         return self.bulk(

@@ -13,7 +13,7 @@ _WEEK_ENDS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
 
 
 def frequency(field: pa.Field) -> str | None:
-    """That of a column of periods. pyarrow knows their type only once pandas has used it."""
+    """The frequency of a column of pandas periods, or None for any other column."""
     if getattr(field.type, "extension_name", None) == _PERIOD:
         return str(field.type.freq)
     notes = field.metadata or {}

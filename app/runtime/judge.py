@@ -1,5 +1,8 @@
 """The judge, which scores a request's payments with the live model and applies its thresholds."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from app.codecs.payments import Payments
@@ -41,6 +44,12 @@ class Judge:
         if known is not None:
             answers.history = [*map(all, known.tolist())]
         return answers
+
+    def rows(self, answers: Answers, ids: Sequence[Any], times: Sequence[int]) -> list[Any]:
+        """The answers as rows of the decision log."""
+        from fraudscore.log.rows import rows_of  # Only a service with a log imports SQLAlchemy.
+
+        return rows_of(answers, ids, times)
 
     def count(self, metrics: Metrics, answers: Answers) -> None:
         for place, n in enumerate(np.bincount(answers.verdicts).tolist(), FIRST_DECISION):
