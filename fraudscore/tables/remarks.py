@@ -99,6 +99,8 @@ class Sieve:
         """Whether the row is blank where no other is, or sums or counts the rows above it."""
         sums, has_blanks, count = np.zeros((2, row.width)), np.zeros(row.width, bool), 0
         for rows in self._reread():
+            if line in rows.lines:  # As text, because the float 600.0 would have the digits 6000.
+                row = rows.frame[np.flatnonzero(rows.lines == line), :]
             above = np.flatnonzero((rows.lines > self._header_line) & (rows.lines < line))
             cells, count = rows.frame[above, :], count + len(above)
             sums += np.nansum(_numbers(cells), axis=1)
@@ -106,8 +108,9 @@ class Sieve:
         if (_blanks(row)[0] & ~has_blanks).any():
             return True
         own = _numbers(row)[:, 0]
-        matches = np.array(np.isclose(own, sums, rtol=1e-4, atol=0).any(axis=0))
-        matches |= own[0] == sums[0].round()
+        decimals = np.array([len(str(cell).strip().partition(".")[2]) for cell in row.row(0)])
+        rounding = np.outer([0.5, 0], 0.1**decimals)  # A sum may be shown with fewer decimals.
+        matches = np.array(np.isclose(own, sums, rtol=1e-4, atol=rounding).any(axis=0))
         if (matches | (own[1] == count) | np.isnan(own[1])).all():
             return True
         if (matches & (np.abs(own[1]) > 1)).any():  # A label of 0 or 1 can match by chance.

@@ -67,6 +67,7 @@ SAME = {
     "joined with totals": "n,a,b,Class\nx,1,-2.5,0\nx,3,4,1\nTotal,4,1.5,1\nn,a,b,Class\n"
     "x,1e5,.5,0\nTotal,1e5,.5,0\n",
     "totals of refunds": "n,a,b,Class\nx,1,(2.5),0\nx,3,4,1\nx,1e5,.5,0\nTotal,100004,2,1\n",
+    "a total that counts": "n," + CLEAN.replace("\n", "\nx,", 3) + "Total,3,3,1\n",
     "subtotals": "n,a,b,Class\nx,1,-2.5,0\nSubtotal,1,,\ny,3,4,1\nz,1e5,.5,0\n,Total,2,1\n",
     "a shop named Total": "n,a,b,Class\nTotal,1,-2.5,0\nx,3,4,1\nTotal,1e5,.5,0\n",
     "a path in quotes": "n," + CLEAN.replace("\n", '\n"C:\\",', 3),
@@ -211,3 +212,9 @@ def test_parts_are_read_in_natural_order_and_none_is_skipped(tmp_path):
 def test_damage_in_other_formats_names_the_cause(tmp_path, name, content, cause):
     with pytest.raises(FraudscoreError, match=cause):
         read(tmp_path / name, content)
+
+
+@pytest.mark.parametrize("total", ["4.37,0.75,1", "4,1,1"])
+def test_a_row_of_rounded_sums_is_not_a_payment(tmp_path, total):
+    text = f"n,a,b,Class\nx,1.2345,0.5012,0\ny,3.1332,0.2511,1\nTotal,{total}\n"
+    assert read(tmp_path / "rows.csv", text)[0] == [[1.2345, 0.5012], [3.1332, 0.2511]]
