@@ -24,7 +24,7 @@ from fraudscore.inputs.names import SETTLED_DAYS, counted
 )
 @click.option("--since", type=TIME, help="Start with the decisions made at this time, in UTC.")
 @click.option(
-    "--until", type=TIME, help="Stop before this time (the first payment that has not settled)."
+    "--until", type=TIME, help="Stop before this time, and not at the first unsettled payment."
 )
 @click.option(
     "--label", help="The name of the label's column (Class; for raw payments, their own)."
@@ -52,7 +52,9 @@ def export(
     from fraudscore.store.locations import open_model
 
     from_store = partial(open_model, models=models, probe=False)
-    chosen = Export(Window.between(since, until), settled, blocked, label, from_store)
+    chosen = Export(
+        Window.between(since, until), settled, blocked, label, from_store, until is None
+    )
     with closing(Database(database, create=False)) as log:
         tally = chosen.write(log, out)
     frauds, legitimate = tally["frauds"], tally["legitimate"]

@@ -17,7 +17,6 @@ from fraudscore.log.database import Database
 from fraudscore.log.export.layout import Layout
 from fraudscore.log.reading import Window
 from fraudscore.log.schema import (
-    END_OF_TIME,
     FRAUD,
     INPUT_COLUMNS,
     LEGITIMATE,
@@ -47,21 +46,30 @@ class Export:
     blocked: Blocked | None
     label: str | None
     from_store: Callable[[str], Model]  # For a version whose artifact the log does not hold.
+    stops_at_unsettled: bool
 
     def write(self, database: Database, out: Path | None) -> Counter[str]:
         """Write the payments oldest first, and count those that are in and those left out.
 
-        A window with no end stops before the first payment that is still waiting to settle. After
-        that payment, the rows with a known outcome are mostly frauds, and would mislead training.
+        By default it stops before the first payment that is still waiting to settle. After that
+        payment, the rows with a known outcome are mostly frauds, and would mislead training.
         """
-        if self.window.until != END_OF_TIME or (end := self._first_unsettled(database)) is None:
+        if not self.stops_at_unsettled or (end := self._first_unsettled(database)) is None:
             return self._write(database, out)
-        tally = replace(self, window=replace(self.window, until=end))._write(database, out)
+        window = replace(self.window, until=end)
         has_outcome = sa.func.count().filter(payments.c.outcome != UNKNOWN)
         later = sa.select(sa.func.count(), has_outcome)
         later = later.where(replace(self.window, since=end).holds(payments))
         with database.transaction() as connection:
-            tally["later"], tally["later with outcome"] = connection.execute(later).one()
+            count, known = connection.execute(later).one()
+            if not connection.scalar(sa.select(sa.exists().where(window.holds(payments)))):
+                raise RefusedError(
+                    f"no payment has settled yet: the oldest is under {self.settled_days:g} days "
+                    "old and has no outcome. If chargebacks come sooner, give --settled DAYS. To "
+                    f"export only the payments that have an outcome ({known:,}), give --until"
+                )
+        tally = replace(self, window=window)._write(database, out)
+        tally["later"], tally["later with outcome"] = count, known
         return tally
 
     def _first_unsettled(self, database: Database) -> int | None:

@@ -137,6 +137,10 @@ def test_export_and_monitor_follow_one_rule(logging, database, run):
 def test_an_export_ends_at_the_first_payment_that_has_not_settled(logging, database, run):
     for key in ("cleared", "quiet", "missed", "silent"):
         pay(logging, key)
+    Path("kept.csv").write_text("an earlier export")
+    refusal = run("export", "--database", database, "--out", "kept.csv", status=1).err
+    assert "no payment has settled yet" in refusal
+    assert Path("kept.csv").read_text() == "an earlier export"
     report(logging, cleared=False, missed=True)
 
     def exported(*options):
@@ -146,7 +150,7 @@ def test_an_export_ends_at_the_first_payment_that_has_not_settled(logging, datab
     ids, notes = exported()
     assert ids == ["cleared"]
     assert "Left out the newest 3 payments, of which 1 have an outcome" in notes
-    ids, notes = exported("--until", "2200-01-01")
+    ids, notes = exported("--until", "9999-12-31")
     assert ids == ["cleared", "missed"]
     assert "Left out 2 payments under 120 days old" in notes
     report(logging, quiet=False, silent=False)

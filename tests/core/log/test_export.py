@@ -39,6 +39,6 @@ def test_an_estimate_for_a_log_of_schema_1_takes_the_model_from_the_store(run):
     )
     assert "--models" in run(*EXPORT, "estimate", status=1).err
     assert (
-        "1 blocked payments are estimates"
+        "Estimated the labels of 1 blocked payment."
         in run(*EXPORT, "estimate", "--models", FORMATS / "store-1").err
     )
