@@ -70,11 +70,18 @@ def list_models(store: TheStore) -> Response:
 
 @router.post("", openapi_extra=_ARTIFACT)
 def add_model(
-    service: TheService, store: TheStore, body: Body, promote: bool = False, force: bool = False
+    service: TheService,
+    store: TheStore,
+    guarded: Guarded,
+    body: Body,
+    promote: bool = False,
+    force: bool = False,
 ) -> Response:
     entry = store.add(body)
     return (
-        promote_model(service, store, entry.version, force) if promote else _changed(service, entry)
+        promote_model(service, guarded, entry.version, force)
+        if promote
+        else _changed(service, entry)
     )
 
 

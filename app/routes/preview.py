@@ -45,7 +45,10 @@ async def preview_model(
         raise NotFoundError(
             f"this service has no store, so it can preview only {live.model.version}"
         )
-    thresholds, notes = thresholds_beside(live.model, model, service.settings)
+    # A threshold in the query takes the place of the server's own.
+    tried = {"threshold": query.block, "review_threshold": query.review}
+    settings = service.settings.model_copy(update={n: None for n in tried if tried[n] is not None})
+    thresholds, notes = thresholds_beside(live.model, model, settings)
     now = Contender(live.model, live.threshold, live.review_threshold)
     candidate = with_thresholds(Contender(model, *thresholds), query.block, query.review)
     found = await service.query(preview, now, candidate, query.limit)

@@ -135,3 +135,5 @@ def test_a_preview_takes_the_servers_threshold_only_where_a_trial_would(serve, t
     assert "a promotion would be refused" in found["notes"][0]
     trial = server.post(f"/models/{ensemble.version}/trial", headers=ADMIN).json()
     assert trial["notes"] == found["notes"]
+    tried = server.get(f"/models/{gaussian.version}/preview?block=50", headers=ADMIN).json()
+    assert (tried["candidate"]["threshold"], tried["notes"]) == (50, [])

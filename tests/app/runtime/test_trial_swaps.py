@@ -82,6 +82,9 @@ def test_trials_and_rollbacks_over_http(serve, store, run, monkeypatch):
     for path in (f"{C}/trial", f"{C}/promote", "rollback", "threshold"):
         refused = server.post(f"/models/{path}?from={A}", json={"block": 9}, headers=ADMIN)
         assert refused.status_code == 409
+    upload = artifact.encode(store.load(C))
+    refused = server.post(f"/models?promote=true&from={A}", content=upload, headers=ADMIN)
+    assert refused.status_code == 409
     revision = len(listed["history"])
     for path in (f"{C}/trial", f"{C}/promote", "rollback", "threshold"):
         stale = f"/models/{path}?revision={revision - 1}"
