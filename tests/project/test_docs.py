@@ -18,7 +18,7 @@ def test_the_readme_works_in_a_fresh_checkout(checkout, need, lightgbm):
     install, _ = blocks("README.md", "## Raw payments", "sh")
     (train,) = blocks("README.md", "## Train", "sh")
     script = f"{serve.strip()} >&2 &\n{wait}\n{request}echo\n{install}{train}"
-    output = shell(script, checkout, free_port(), PYTHON=sys.executable, MAKEFLAGS="")
+    output = shell(script, checkout, free_port(), PYTHON=sys.executable, MAKEFLAGS="", ARGS="")
     (promised,) = blocks("README.md", "## Serve", "json")
     assert json.loads(output.splitlines()[0]) == pytest.approx(json.loads(promised))
     assert len((checkout / "scored.csv").read_text().splitlines()) == 5001

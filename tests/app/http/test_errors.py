@@ -9,8 +9,8 @@ from fraudscore.log.database import LockedError
 
 @pytest.mark.parametrize("path", ["/score", "/v2/infer", "/decisions"])
 def test_a_busy_service_says_when_to_come_back(path):
-    status, headers, body = error_reply(path, BusyError("no room", seconds=3))
-    assert (status, dict(headers)[b"retry-after"]) == (503, b"3")
+    status, headers, body = error_reply(path, BusyError("no room"))
+    assert (status, dict(headers)[b"retry-after"]) == (503, b"1")
     assert b"no room" in body
 
 

@@ -89,9 +89,10 @@ def test_scoring_outlasts_a_full_disk(serve):
     server = serve(database="sqlite:///log.db", **TOKEN)
 
     def limit(size):
-        return lambda: resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, -1))
+        sizes = size, resource.RLIM_INFINITY
+        return lambda: resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, sizes)
 
-    scoring_outlasts(server, limit(4096), limit(-1))
+    scoring_outlasts(server, limit(4096), limit(resource.RLIM_INFINITY))
 
 
 def test_a_service_starts_before_its_database(serve, postgres):
