@@ -60,7 +60,7 @@ class PaymentsRig:
         self._reads = cycle(
             [
                 "/monitor",
-                f"/models/{second}/preview?limit=5000",
+                f"/models/{first}/preview?limit=5000",  # The log often lacks the extra key.
                 "/console/queue?order=amount",
                 f"/decisions?key=card:{payments[0]['card']}",
                 f"/decisions/{self._ids[0]}",
