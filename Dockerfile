@@ -1,5 +1,5 @@
-# BASE needs Python 3.11 or later, with venv, and for `train` also apt.
-ARG BASE=python:3.13-slim
+# BASE needs Python 3.14 or later, with venv, and for `train` also apt.
+ARG BASE=python:3.15-slim
 # `train` in place of `serve` adds what training and the other commands on tables need.
 ARG REQUIREMENTS=serve
 

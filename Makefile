@@ -35,7 +35,7 @@ bench: .venv/.bench need-data
 	$(BIN)/python -m benchmarks "$(DATA)" $(if $(UCI),--uci "$(UCI)") $(ARGS)
 
 # Pin again, after a change to the dependencies in pyproject.toml. Needs uv on the PATH.
-PIN := uv pip compile pyproject.toml -q --universal --python-version 3.11 --no-header --no-annotate
+PIN := uv pip compile pyproject.toml -q --universal --python-version 3.14 --no-header --no-annotate
 pins:
 	$(PIN) --all-extras --group test -o requirements/test.txt
 	$(PIN) --all-extras --group bench -c requirements/test.txt -o requirements/bench.txt
@@ -46,7 +46,7 @@ need-data:
 	@test -n "$(DATA)" || { echo "Give the card data, as in DATA=creditcard.csv" >&2; exit 1; }
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("Python 3.14 or later is needed")'
 	$(PYTHON) -m venv .venv
 
 .venv/.%: requirements/%.txt pyproject.toml | $(BIN)/pip

@@ -15,10 +15,10 @@ class InvalidError(FraudscoreError):
         self.location, self.kind = list(location), kind
 
     @classmethod
-    def of(cls, error: RowError) -> "InvalidError":
+    def of(cls, error: RowError) -> InvalidError:
         return cls(["body", error.feature], f"{error.feature} {error.problem}")
 
-    def in_row(self, row: int) -> "InvalidError":
+    def in_row(self, row: int) -> InvalidError:
         return InvalidError(["body", row, *self.location[1:]], f"row {row}: {self}", self.kind)
 
 

@@ -1,12 +1,10 @@
 """The service: the parts that one worker process holds, and starting and stopping them."""
 
-from __future__ import annotations
-
 import logging
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from app.errors import NotFoundError, NotReadyError
 from app.http.access import Access
@@ -23,7 +21,6 @@ from fraudscore.model import Model
 if TYPE_CHECKING:
     from app.runtime.log_writer import LogWriter
 
-T = TypeVar("T")
 
 logger = logging.getLogger("fraudscore")
 
@@ -71,7 +68,7 @@ class Service:
             if live:  # Refuse a swap, but let a service start while its database is down.
                 raise
 
-    async def query(self, function: Callable[..., T], *arguments: Any) -> T:
+    async def query[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """Call `function(database, *arguments)` off the event loop."""
         if self.log is None:
             raise NotFoundError("the decision log is off; start the service with --database")

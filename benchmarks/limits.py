@@ -145,7 +145,7 @@ def hogs(bench: Bench) -> list[Table]:
 class _Client(asyncio.Protocol):
     """One connection of a pool, which notes the status and the time of each answer."""
 
-    def __init__(self, idle: deque["_Client"], waits: dict[bytes, list[float]]) -> None:
+    def __init__(self, idle: deque[_Client], waits: dict[bytes, list[float]]) -> None:
         self.idle, self.waits, self.due, self._status, self._left = idle, waits, 0.0, b"", 0
 
     def connection_made(self, transport: Any) -> None:

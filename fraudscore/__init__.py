@@ -1,7 +1,5 @@
 """Fraud scoring by likelihood ratio. `load` is the library; everything else is internal."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from fraudscore.errors import FraudscoreError

@@ -111,7 +111,7 @@ class Answers:
         if encoder := self.model.encoder:
             shown = np.array(encoder.shown(self.features, self.sent), object).T
             columns.append(np.take_along_axis(shown, order, axis=1).tolist())
-        return [list(map(Reason, *row)) for row in zip(*columns, strict=True)]
+        return [list(map(Reason, *row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def verdicts_of(log2_ratio: Floats, threshold: float, review_threshold: float) -> Ints:

@@ -88,7 +88,7 @@ def _unpack(data: bytes) -> tuple[_Envelope, Arrays]:
         # The library reads metadata only from a path: a second look at a file that may be changing.
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
         envelope = msgspec.json.decode(header["__metadata__"]["fraudscore"], type=_Envelope)
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError):
+    except safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError:
         raise ArtifactError(
             "not a fraudscore artifact, or a truncated or damaged one (a pickle is never loaded)"
         ) from None

@@ -79,7 +79,8 @@ def _shares(edges: Floats, ordered: Floats) -> Floats:
     # A value that was sent as FP32 is still on its edge, and so is the score that follows from it.
     slack = np.abs(edges) * 2.0**-23
     slack[-1] = np.maximum(np.abs(edges[-1]), 1) * 1e-5
-    shares: Floats = np.array(list(map(level_counts, ordered, edges, slack))) / ordered.shape[1]
+    counts = list(map(level_counts, ordered, edges, slack, strict=True))
+    shares: Floats = np.array(counts) / ordered.shape[1]
     return shares
 
 

@@ -31,6 +31,6 @@ class RowError(FraudscoreError):
     def __str__(self) -> str:
         return f"row {self.row}: {self.feature} {self.problem}"
 
-    def after(self, rows: int) -> "RowError":
+    def after(self, rows: int) -> RowError:
         """The same fault, for a slice that has this many rows before it."""
         return RowError(rows + self.row, self.feature, self.problem)

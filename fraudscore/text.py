@@ -186,8 +186,8 @@ def _areas(areas: Areas) -> str:
 
 
 def _aligned(grid: Grid) -> str:
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    first, *widths = (max(map(len, column)) for column in zip(*grid, strict=True))
     return "\n".join(
-        "  ".join([f"  {row[0]:<{widths[0]}}", *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in grid
+        "  ".join(["", name.ljust(first), *map(str.rjust, cells, widths, strict=True)]).rstrip()
+        for name, *cells in grid
     )

@@ -23,4 +23,4 @@ def each(answers: Answers) -> Iterator[Answer]:
         else repeat(cells)
         for cells in _COLUMNS(answers)
     ]
-    return map(Answer, *columns)
+    return map(Answer, *columns, strict=False)

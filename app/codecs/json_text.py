@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -11,8 +11,6 @@ from msgspec.structs import astuple
 
 from app.errors import InvalidError, TooLargeError
 from fraudscore.inputs.names import listing
-
-T = TypeVar("T")
 
 MAX_ROWS = 10_000
 BOM = b"\xef\xbb\xbf"
@@ -22,7 +20,7 @@ KINDS |= dict.fromkeys("tf", "a boolean")
 _ARRAY = msgspec.json.Decoder(list[Raw])
 
 
-def decode(body: bytes | Raw, kind: type[T]) -> T:
+def decode[T](body: bytes | Raw, kind: type[T]) -> T:
     text = bytes(body).removeprefix(BOM)
     try:
         return msgspec.json.decode(text, type=kind)

@@ -91,7 +91,7 @@ class Parser:
         """The inputs, then the id, and then the amount if it is not an input."""
         try:
             return astuple(self._compiled(text))
-        except (ValueError, TypeError, RecursionError):
+        except ValueError, TypeError, RecursionError:
             return self._by_other_spellings(text) or self._general(bytes(text).removeprefix(BOM))
 
     def _type(self, column: Input) -> Any:
@@ -108,7 +108,7 @@ class Parser:
             if decode is not self._compiled:
                 try:
                     values = astuple(decode(text))
-                except (ValueError, RecursionError):
+                except ValueError, RecursionError:
                     continue
                 self._compiled = decode
                 return values

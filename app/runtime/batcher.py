@@ -4,9 +4,6 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from time import perf_counter
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 GATHER_SECONDS = 0.001  # A group that is still growing is closed after this long.
 MAX_GROUP = 128
@@ -14,7 +11,7 @@ MAX_GROUP = 128
 logger = logging.getLogger("fraudscore")
 
 
-class Batcher(Generic[T]):
+class Batcher[T]:
     """Hands requests that have the same key to `handle` together, and each result to its caller.
 
     It uses no timer: a group closes as soon as a turn of the event loop brings no more requests.

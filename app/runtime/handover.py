@@ -22,7 +22,7 @@ class Packed(msgspec.Struct):
     artifact: bytes
 
     @classmethod
-    def of(cls, model: Model) -> "Packed":
+    def of(cls, model: Model) -> Packed:
         return cls(model.version, model.order, artifact.encode(model))
 
     def model(self) -> Model:
@@ -40,7 +40,7 @@ class Handover(msgspec.Struct):
     trial: tuple[Packed, float] | None  # The model on trial, and its share.
 
     @classmethod
-    def read(cls, path: Path | None) -> "Handover | None":
+    def read(cls, path: Path | None) -> Handover | None:
         if path is None or not path.exists():
             return None
         return msgspec.msgpack.decode(path.read_bytes(), type=cls)

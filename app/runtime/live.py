@@ -1,7 +1,5 @@
 """The live model as the service uses it: with its parser and the thresholds in force."""
 
-from __future__ import annotations
-
 from copy import copy
 from dataclasses import replace
 from functools import cached_property

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET
 
@@ -34,7 +34,6 @@ SECONDS_A_ROW = 1e-4  # The wait grows with the queue, so that a large batch can
 MAX_QUERIES = 12  # Fewer than the pool's 15 connections, so that the writer always has one.
 QUERY_SECONDS = 15
 
-T = TypeVar("T")
 
 logger = logging.getLogger("fraudscore")
 
@@ -57,7 +56,7 @@ class LogWriter:
         self._failure: str | None = None
 
     @cached_property
-    def counter(self) -> "Counter":
+    def counter(self) -> Counter:
         from app.runtime.judging.history import Counter  # Only a history needs numba.
 
         return Counter(self.database)
@@ -108,7 +107,7 @@ class LogWriter:
             part.logged = logged
 
     async def commit(
-        self, models: Sequence[Model], rows: Sequence[Row], lookup: "Lookup | None" = None
+        self, models: Sequence[Model], rows: Sequence[Row], lookup: Lookup | None = None
     ) -> bool:
         """True once the rows are committed. After False they may still be, or not."""
         logged = False
@@ -141,7 +140,7 @@ class LogWriter:
     def _is_down(self) -> bool:
         return time.monotonic() - self._progress > DOWN_SECONDS
 
-    async def query(
+    async def query[T](
         self, function: Callable[..., T], *arguments: Any, seconds: float = QUERY_SECONDS
     ) -> T:
         """Run other work on the log. FastAPI's pool would not do: exit waits for its threads."""

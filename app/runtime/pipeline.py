@@ -4,12 +4,10 @@ A route's codec decodes, the pipeline has a judge score and decide, the log reco
 encodes. `Pipeline.run` has one branch for a history and one for a trial.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from app.codecs.payments import SLICE, Payments
 from app.codecs.query import Query
@@ -21,8 +19,6 @@ from fraudscore.errors import RowError
 
 if TYPE_CHECKING:
     from app.runtime.log_writer import LogWriter
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ class Pipeline:
         return parts
 
 
-async def _in_turns(
+async def _in_turns[T](
     work: Callable[[Payments], T], slices: Iterable[Payments], log: LogWriter | None
 ) -> list[T]:
     """Work on each slice, if the log has room for the request.

@@ -3,8 +3,6 @@
 The watcher polls, because buckets and some mounted file systems send no events.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import threading

@@ -152,7 +152,7 @@ class Inputs(msgspec.Struct, frozen=True, dict=True):
         present = set(map(fold, names))
         return [name for name in self.names if fold(name) not in present]
 
-    def obstacle_after(self, live: "Inputs") -> str | None:
+    def obstacle_after(self, live: Inputs) -> str | None:
         """Why a request that works with `live` could fail with these inputs, if one could."""
         if extra := self.lacking_in(live.names):
             return f"needs features that the live model does not ({listing(extra)})"

@@ -30,7 +30,7 @@ def from_text(text: str) -> float:
     except ValueError:
         try:
             return from_datetime(datetime.fromisoformat(_SPACED_ZONE.sub("", text.strip())))
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return math.nan
 
 

@@ -26,7 +26,7 @@ class Nodes:
     # (2,) the slope and offset that turn a raw score into a log2 ratio
     affine: Floats = field(default_factory=lambda: np.array([1.0, 0.0]))
 
-    def part(self, start: int, stop: int) -> "Nodes":
+    def part(self, start: int, stop: int) -> Nodes:
         """Some of the trees. The offset goes with the first part, so that parts add up."""
         first = int(self.roots[start])
         at = slice(first, self.roots[stop] if stop < len(self.roots) else None)

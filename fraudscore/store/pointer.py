@@ -67,11 +67,11 @@ class Pointer(msgspec.Struct, frozen=True):
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
 
-    def after(self, action: Literal["promote", "rollback"], model: Model) -> "Pointer":
+    def after(self, action: Literal["promote", "rollback"], model: Model) -> Pointer:
         event = Event(model.version, action, _now(), model.order)
         return Pointer(FORMAT, model.version, (*self.history, event), model.inputs)
 
-    def with_trial(self, trial: Trial | None) -> "Pointer":
+    def with_trial(self, trial: Trial | None) -> Pointer:
         if trial and trial != self.trial:
             event = Event(trial.version, "trial", _now(), share=trial.share)
         elif self.trial and not trial:

@@ -4,7 +4,6 @@ import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from fraudscore.errors import FraudscoreError, RefusedError
 from fraudscore.store.artifacts import Artifacts
@@ -13,8 +12,6 @@ from fraudscore.store.pointer import Pointer
 
 NAME = "live.json"
 ATTEMPTS = 50
-
-T = TypeVar("T")
 
 
 class PointerFile:
@@ -41,7 +38,7 @@ class PointerFile:
             if self.signature() is None:
                 self._files.replace(NAME, None, self.read().encode())
 
-    def change(self, rule: Callable[[Pointer], tuple[Pointer, T]], *, mend: bool) -> T:
+    def change[T](self, rule: Callable[[Pointer], tuple[Pointer, T]], *, mend: bool) -> T:
         """Apply a rule, which gives the next pointer and a result, and return that result.
 
         With `mend`, a damaged pointer is set aside and the rule starts from an empty one.

@@ -45,7 +45,7 @@ class Store:
         self.artifacts = Artifacts(self.files)
         self.pointer_file = PointerFile(self.files, self.artifacts)
 
-    def expecting(self, live: str | None, revision: int | None = None) -> "Store":
+    def expecting(self, live: str | None, revision: int | None = None) -> Store:
         """The same store, but it refuses a change unless the pointer is as the caller last saw it.
 
         `live` is the version that must be live, and `revision` is the number of events that the

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import httpx
@@ -12,8 +12,6 @@ from fraudscore.errors import FraudscoreError
 from fraudscore.log.comparing.records import Preview
 from fraudscore.store.listing import DamagedEntry, Entry, Overview
 from fraudscore.store.pointer import Event, Trial
-
-T = TypeVar("T")
 
 
 class Remote:
@@ -53,7 +51,7 @@ class Remote:
         path = f"/{quote(version, safe='')}/preview"
         return self._call("GET", path, lambda found: msgspec.convert(found, Preview), params=given)
 
-    def _call(self, method: str, path: str, read: Callable[[Any], T], **options: Any) -> T:
+    def _call[T](self, method: str, path: str, read: Callable[[Any], T], **options: Any) -> T:
         token = os.environ.get("FRAUDSCORE_ADMIN_TOKEN", "").strip()
         if not (token and token.isprintable()):
             raise FraudscoreError("--url needs the service's admin token in FRAUDSCORE_ADMIN_TOKEN")
@@ -70,7 +68,7 @@ class Remote:
                 return read(answer)
             detail = answer["detail"]
             cause = detail if isinstance(detail, str) else detail[0]["msg"]
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             cause = "this is not an answer from fraudscore"
             if response.is_success:
                 cause = "any change was made, but the answer is not from this release of fraudscore"

@@ -39,7 +39,7 @@ class Chunk:
     def columns(self, names: Sequence[str]) -> pl.DataFrame:
         return self.frame[:, positions(names, self.frame.columns)]
 
-    def filter(self, keep: pl.Series) -> "Chunk":
+    def filter(self, keep: pl.Series) -> Chunk:
         return replace(self, frame=self.frame.filter(keep), lines=self.lines[keep.to_numpy()])
 
     def written(self, cells: pl.Series) -> pl.Series:

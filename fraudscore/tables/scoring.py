@@ -1,10 +1,8 @@
 """Scoring tables: each input row, with the fields of `/score` added."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -134,19 +132,14 @@ def _replayed(reader: dataset.Reader, tables: Sequence[Table]) -> Iterator[Part]
 
 def _scored(job: Job, parts: Iterable[Part], kept: Kept) -> Iterator[pl.DataFrame]:
     if job.model.trees is None:
-        yield from (_with_answers(job, *part, kept) for part in parts)
+        yield from (_with_answers(job, kept, *part) for part in parts)
         return
     with ThreadPoolExecutor(AHEAD) as pool:
-        started = (pool.submit(_with_answers, job, *part, kept) for part in parts)
-        waiting = deque(islice(started, AHEAD))
-        while waiting:
-            frame = waiting.popleft().result()
-            waiting.extend(islice(started, 1))
-            yield frame
+        yield from pool.map(lambda part: _with_answers(job, kept, *part), parts, buffersize=AHEAD)
 
 
 def _with_answers(
-    job: Job, chunk: Chunk, values: Floats, seen: Seen | None, kept: Kept
+    job: Job, kept: Kept, chunk: Chunk, values: Floats, seen: Seen | None
 ) -> pl.DataFrame:
     inputs = job.model.inputs
     if job.since is not None:

@@ -53,7 +53,7 @@ class Source:
     is_part: bool = False  # One of many files that a program wrote as one table.
 
     @classmethod
-    def at(cls, path: Path, member: str | None = None, *, is_part: bool = False) -> "Source":
+    def at(cls, path: Path, member: str | None = None, *, is_part: bool = False) -> Source:
         """The source at a path as the user gave it, with what its folders and its name say."""
         folders = (*path.parent.parts, *PurePath(member or "").parent.parts)
         pairs = (map(unquote, name.split("=", 1)) for name in folders if "=" in name[1:])
@@ -91,7 +91,7 @@ class Source:
                 file = stack.enter_context(igzip_threaded.open(file, "rb"))
             yield file
 
-    def blocks(self, *, size: int | None = None, skip: int = 0) -> Generator[bytes, None, None]:
+    def blocks(self, *, size: int | None = None, skip: int = 0) -> Generator[bytes]:
         """The text as blocks of whole lines, less any byte-order mark and `skip` more bytes."""
         with self.open() as file:
             rest = file.read(3).removeprefix(BOM)

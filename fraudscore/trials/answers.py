@@ -36,7 +36,7 @@ class TrialAnswers(Answers):
     @classmethod
     def of(
         cls, live: Answers, opinion: Opinion, rows: list[int], decided: Answers | None
-    ) -> "TrialAnswers":
+    ) -> TrialAnswers:
         fields = (getattr(live, name) for name in Answers.__dataclass_fields__)
         answers = cls(*fields, live=live, opinion=opinion, rows=rows, decided=decided)
         if decided:

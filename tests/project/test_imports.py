@@ -66,7 +66,7 @@ def test_every_library_that_is_imported_is_declared():
     lists = [project["dependencies"], *project["optional-dependencies"].values()]
     declared = {re.match(r"[\w-]+", line)[0] for lines in lists for line in lines}
     imported = {module.split(".")[0] for _, path in modules() for module in imports(path)}
-    owners = {"simdjson": ["pysimdjson"]} | packages_distributions()  # Absent from Python 3.14 on.
+    owners = packages_distributions()
     for name in imported - sys.stdlib_module_names - {"fraudscore", "app", "training"}:
         assert declared & {owner.lower().replace("_", "-") for owner in owners[name]}, name
 

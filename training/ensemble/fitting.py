@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, product
+from itertools import batched, product
 from typing import Any
 
 import msgspec
@@ -32,7 +32,7 @@ class Plan:
     legitimate: Ints  # From most to least like a fraud.
 
     @classmethod
-    def ranked(cls, split: Split, classes: Classes) -> "Plan":
+    def ranked(cls, split: Split, classes: Classes) -> Plan:
         guide, chosen = classes.gaussian(1.0), split.fitting & ~split.data.y
         scores = in_slices(lambda rows: guide.score(split.for_gaussian(split.to_fit(rows))), chosen)
         # In float32 the order does not hang on the last bits, which vary with the column order.
@@ -66,8 +66,8 @@ def fit_many(
             yield delayed(recipe.fit_member)(x, y, weight, own_seed)
 
     results = Parallel(n_jobs=-1, prefer="threads", return_as="generator", batch_size=1)(tasks())
-    fitted = iter(tqdm(results, "Members", len(plans) * len(members), leave=False, disable=None))
-    while parts := list(islice(fitted, len(members))):
+    fitted = tqdm(results, "Members", len(plans) * len(members), leave=False, disable=None)
+    for parts in batched(fitted, len(members), strict=True):
         trees = conversion.join(parts, 1 / len(members))
         yield replace(trees, feature=np.where(trees.feature >= 0, columns[trees.feature], -1))
 

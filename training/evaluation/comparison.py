@@ -33,7 +33,7 @@ class Evaluation(Figures, frozen=True, kw_only=True):
     table: list[OperatingPoint]
     fraud_rate: float
     cost_of_blocking_nothing: float | None = None
-    against: "Evaluation | None" = None
+    against: Evaluation | None = None
     difference: Difference | None = None
     verdict: Literal["better", "worse", "undecided", "withheld"] | None = None
     cautions: tuple[str, ...] = ()
@@ -57,7 +57,7 @@ def evaluate(
         _evaluation(*each, data, fraud_rate or float(data.y.mean()), costs)
         for each in zip(models, scores, rankings, resampled, strict=True)
     )
-    notes = [*filter(None, map(cautions.trained_on, models, rows))]
+    notes = [*filter(None, map(cautions.trained_on, models, rows, strict=True))]
     is_unfair = bool(notes) or bool(
         other and cautions.could_reverse(scores, data, rankings[0].weight)
     )

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import eigh
@@ -19,8 +19,6 @@ from training.options import Options
 
 SHRINKAGES = (0.0, 0.3, 0.7, 0.9, 0.97, 0.99, 0.997, 0.999, 1.0)
 SINGULAR = 1e-12  # An eigenvalue this far below the largest is rounding error.
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,9 +165,9 @@ def units(x: Floats) -> Floats:
     return powers
 
 
-def on_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+def on_threads[T](function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """For work that is too short, and shares too much memory, to hand to joblib's workers."""
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
         return list(pool.map(function, items))
 
 

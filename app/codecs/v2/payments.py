@@ -60,7 +60,9 @@ def floats(inputs: Inputs, columns: Columns) -> Floats:
     """The (n, d) values of the inputs, with NaN for a null."""
     if columns.matrix is not None:
         return _numbers("the tensor", inputs.by_position(columns.matrix, columns.order))
-    return np.column_stack(list(map(_numbers, inputs.names, columns.need(inputs.names))))
+    return np.column_stack(
+        list(map(_numbers, inputs.names, columns.need(inputs.names), strict=True))
+    )
 
 
 def ids(inputs: Inputs, columns: Columns, key: str) -> list[Id]:

@@ -6,13 +6,13 @@ strings. A null is NaN among floats; elsewhere it is None, in an array of object
 
 import math
 import struct
-import sys
 from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import msgspec
 import numpy as np
+import simdjson
 from numpy.typing import NDArray
 
 from app.codecs.json_text import BOM, MAX_ROWS, check_rows, malformed
@@ -27,11 +27,6 @@ from app.codecs.v2.messages import (
 from app.errors import InvalidError, TooLargeError
 from fraudscore.inputs.names import listing
 
-if sys.version_info < (3, 14):
-    import simdjson
-else:  # It has no wheels for later versions, and serving must not need a compiler.
-    simdjson = None
-
 Array = NDArray[Any]
 
 _REQUEST = msgspec.json.Decoder(InferenceRequest)
@@ -42,7 +37,7 @@ _DATA: dict[str, msgspec.json.Decoder[list[Any]]] = {  # By NumPy's letter for t
     **dict.fromkeys("iu", msgspec.json.Decoder(list[int | list[int | None] | None])),
 }
 # For the event loop alone. It keeps its buffers, which take as long to get anew as to fill.
-_PARSER = simdjson.Parser() if simdjson else None
+_PARSER = simdjson.Parser()
 
 
 def decode(
@@ -153,7 +148,7 @@ def _strings(binary: memoryview, count: int) -> Array:
 
 def _in_bulk(text: bytes) -> tuple[InferenceRequest, Array] | None:
     """One large, faultless tensor of floats, parsed straight into an array in half the time."""
-    if _PARSER is None or len(text) < 2**14:
+    if len(text) < 2**14:
         return None
 
     def plain(fields: Any, **others: Any) -> dict[str, Any]:

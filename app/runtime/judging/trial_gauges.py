@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from fraudscore.log.comparing.records import TrialReport
 
 
-def trial_gauges(trial: LiveTrial, report: "TrialReport | None") -> Iterator[Metric]:
+def trial_gauges(trial: LiveTrial, report: TrialReport | None) -> Iterator[Metric]:
     """A trial has gauges of its own, because alerts compare replicas by `fraudscore_model_info`."""
     yield _gauge(
         "share", "The share that the trial decides.", "version", {trial.model.version: trial.share}

@@ -1,7 +1,5 @@
 """`fraudscore models`: lists and changes the versions of a store, or of a running service."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import update_wrapper
 from pathlib import Path

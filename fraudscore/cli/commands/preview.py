@@ -1,7 +1,5 @@
 """`fraudscore models preview`: what a version would have decided on recent logged payments."""
 
-from __future__ import annotations
-
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 

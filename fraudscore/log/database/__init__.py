@@ -180,7 +180,7 @@ def _backend(url: str, *, create: bool) -> sqlite.File | postgresql.Server:
             raise FraudscoreError("in the database URL, write an @ in the user or password as %40")
         try:
             return postgresql.Server(url)
-        except (sa.exc.ArgumentError, ValueError):
+        except sa.exc.ArgumentError, ValueError:
             raise FraudscoreError(form) from None
     if url.startswith("sqlite:///") and sa.make_url(url).database not in (None, "", ":memory:"):
         return sqlite.File(sa.make_url(url), create=create)

@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
     reported_before: int | None = None
 
     @classmethod
-    def of(cls, row: Any) -> "Outcome":
+    def of(cls, row: Any) -> Outcome:
         return cls(row.outcome, row.reported, row.outcome_before, row.reported_before)
 
     @property
@@ -40,11 +40,11 @@ class Outcome(NamedTuple):
         fraud = None if self.outcome == UNKNOWN else self.outcome == FRAUD
         return Verdict(fraud, self.outcome_before is not None)
 
-    def told(self, fraud: bool | None, now: int) -> "Outcome":
+    def told(self, fraud: bool | None, now: int) -> Outcome:
         """The outcome after a report. A repeat keeps the time at which it first became known."""
         return Outcome(_CODES[fraud], self.reported if _CODES[fraud] == self.outcome else now)
 
-    def labelled(self, fraud: bool | None, now: int, seen: Verdict) -> "Outcome":
+    def labelled(self, fraud: bool | None, now: int, seen: Verdict) -> Outcome:
         """The outcome after a label, or after an undo if `fraud` is None.
 
         A label that changes nothing is never refused, so a retry is harmless.

@@ -7,11 +7,10 @@ cannot say on which line a fault is, so any other block goes to the standard lib
 import csv
 import io
 import re
-from collections import deque
 from collections.abc import Collection, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from itertools import islice, zip_longest
+from itertools import zip_longest
 
 import numpy as np
 import polars as pl
@@ -92,16 +91,11 @@ class Delimited(File):
 
     def _parsed_ahead(
         self, numeric: Collection[str]
-    ) -> Generator[tuple[bytes, pl.DataFrame | None], None, None]:
+    ) -> Generator[tuple[bytes, pl.DataFrame | None]]:
         """Each block with its frame. The next few are parsed while the caller works on this one."""
         blocks = self.source.blocks(skip=self._header_bytes)
         with closing(blocks), ThreadPoolExecutor(AHEAD) as pool:
-            started = ((block, pool.submit(self._regular, block, numeric)) for block in blocks)
-            waiting = deque(islice(started, AHEAD))
-            while waiting:
-                block, frame = waiting.popleft()
-                yield block, frame.result()
-                waiting.extend(islice(started, 1))
+            yield from pool.map(lambda b: (b, self._regular(b, numeric)), blocks, buffersize=AHEAD)
 
     def _regular(self, block: bytes, numeric: Collection[str]) -> pl.DataFrame | None:
         def count(character: str) -> int:

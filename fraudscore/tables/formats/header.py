@@ -29,7 +29,7 @@ class Header:
     index: int
 
     @classmethod
-    def find(cls, rows: Sequence[Row], lines: Sequence[int]) -> "Header":
+    def find(cls, rows: Sequence[Row], lines: Sequence[int]) -> Header:
         """The first row, unless a later row of names is wider and suits the rows below it."""
         best = 0
         for i, row in enumerate(rows[1 : _TITLE_ROWS + 1], 1):
@@ -132,11 +132,11 @@ def _outranks(row: Row, earlier: Row, below: Sequence[Row]) -> bool:
     if not (is_wider or is_comment or is_sentence or has_id) or row[0].startswith(("# ", "//")):
         return False
     columns = [[cells[j] for cells in below if j < len(cells)] for j in range(len(row))]
-    if any(map(_is_unsplit, row, columns)):
+    if any(map(_is_unsplit, row, columns, strict=True)):
         return False
     if not (is_comment or has_id):
         # A row of data is wider than its header if it has a note in a column with no name.
-        contrast = sum(map(_contrast, row, columns))
+        contrast = sum(map(_contrast, row, columns, strict=True))
         is_filled = all(len(_filled(cells)) > len(below) / 2 for cells in columns[len(title) :])
         is_short = len(earlier) < len(row) or (len(title) == 1 and is_filled)
         if contrast < 0 or (contrast == 0 and not (is_wider and is_short and "id" not in title)):

@@ -1,5 +1,5 @@
-import asyncio
 import json
+import subprocess
 import sys
 import warnings
 from importlib import import_module
@@ -13,23 +13,34 @@ from tests.support import GAUSSIAN, same, sample
 MODEL = fraudscore.load(GAUSSIAN)
 X = sample().values[:1500]
 INFER = "/v2/models/fraudscore/infer"
+NO_CLIENTS = "the V2 clients have no wheels for Python 3.15"
+KSERVE = """
+import asyncio, json, sys
+import kserve, numpy
 
+url, rows = sys.argv[1], numpy.array(json.load(sys.stdin))
 
-def client_library(name, before):
-    if sys.version_info >= before:
-        pytest.skip(f"{name} cannot be installed on this Python")
-    with warnings.catch_warnings(action="ignore"):  # The clients' own deprecations.
-        return import_module(name)
+async def use(binary):
+    client = kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v2"))
+    tensor = kserve.InferInput("x", list(rows.shape), "FP64")
+    tensor.set_data_from_numpy(rows, binary_data=binary)
+    assert await client.is_server_live(url)
+    assert await client.is_server_ready(url)
+    assert await client.is_model_ready(url, "fraudscore")
+    response = await client.infer(url, kserve.InferRequest("fraudscore", [tensor]), "fraudscore")
+    scores = response.get_output_by_name("log2_ratio").as_numpy()
+    return response.parameters["model_version"], scores.tolist()
+
+print(json.dumps([asyncio.run(use(binary)) for binary in (True, False)]))
+"""
 
 
 @pytest.fixture
 def triton():
-    return client_library("tritonclient.http", before=(3, 15))
-
-
-@pytest.fixture
-def kserve():
-    return client_library("kserve", before=(3, 14))
+    if sys.version_info >= (3, 15):
+        pytest.skip(NO_CLIENTS)
+    with warnings.catch_warnings(action="ignore"):  # The client's own deprecations.
+        return import_module("tritonclient.http")
 
 
 def request(**changes):
@@ -73,25 +84,17 @@ def test_tritonclient_works(server, triton, binary, datatype, kind):
             client.infer("fraudscore", [tensor], "1")
 
 
-@pytest.mark.parametrize("binary", [True, False])
-def test_the_kserve_client_works(server, kserve, binary):
-    async def use():
-        client = kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v2"))
-        tensor = kserve.InferInput("x", list(X.shape), "FP64")
-        tensor.set_data_from_numpy(X, binary_data=binary)
-        try:
-            assert await client.is_server_live(server.url)
-            assert await client.is_server_ready(server.url)
-            assert await client.is_model_ready(server.url, "fraudscore")
-            return await client.infer(
-                server.url, kserve.InferRequest("fraudscore", [tensor]), "fraudscore"
-            )
-        finally:
-            await client.close()
-
-    response = asyncio.run(use())
-    assert response.parameters["model_version"] == MODEL.version
-    assert same(response.get_output_by_name("log2_ratio").as_numpy(), MODEL.log2_ratio(X))
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason=NO_CLIENTS)
+def test_the_kserve_client_works_with_binary_and_json(server):
+    """It needs old versions of several libraries, so it gets an environment of its own."""
+    command = [sys.executable, "-m", "uv", "run", "--quiet", "--isolated", "--no-project"]
+    command += ["--python", sys.executable, "--with", "kserve==0.21.0"]
+    command += ["python", "-c", KSERVE, server.url]
+    output = subprocess.check_output(command, input=json.dumps(X.tolist()), text=True)
+    binary, text = json.loads(output)
+    for version, scores in (binary, text):
+        assert version == MODEL.version
+        assert same(scores, MODEL.log2_ratio(X))
 
 
 def test_data_may_be_nested_flat_or_empty(server):
