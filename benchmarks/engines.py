@@ -20,7 +20,8 @@ TREES = artifact.read(next(ROOT.glob("models/ensemble-*.pretrained.*")), probe=F
 def write_onnx() -> None:
     from onnx import TensorProto, helper, numpy_helper
 
-    tree, is_leaf = TREES.tree_of_node(), TREES.feature < 0
+    is_leaf = TREES.feature < 0
+    tree = np.searchsorted(TREES.roots, np.arange(len(is_leaf)), side="right") - 1
     start = TREES.roots[tree]
     number = np.arange(len(tree)) - start
     node = helper.make_node(

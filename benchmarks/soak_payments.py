@@ -73,8 +73,10 @@ class PaymentsRig:
         return Load(self.server.port, "/score", self.bodies, connections, seconds)
 
     def swap(self) -> None:
-        """Make the next change of model, report and correct some outcomes, and read the log."""
+        """Read the log, make the next change of model, and report and correct some outcomes."""
         client = self.server.client
+        # Just after a change, a preview may find no payment that the live model can read.
+        client.get(next(self._reads), headers=ADMIN).raise_for_status()
         client.request(*next(self._changes), headers=ADMIN).raise_for_status()
         if error := self.server.model["load_error"]:
             raise RuntimeError(f"the service did not follow a change: {error}")
@@ -82,7 +84,6 @@ class PaymentsRig:
         chosen = self._random.choice(self._ids, 20, replace=False).tolist()
         outcomes = [{"id": key, "fraud": self._random.random() < 0.3} for key in chosen]
         client.post("/outcomes", json=outcomes, headers=ADMIN).raise_for_status()
-        client.get(next(self._reads), headers=ADMIN).raise_for_status()
 
     def findings(self, figures: Figures) -> dict[str, tuple[str, bool]]:
         """What the log shows once the service has stopped, and whether each finding is right."""
