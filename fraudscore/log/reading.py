@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from fraudscore.answers import DECISIONS
 from fraudscore.errors import FraudscoreError
 from fraudscore.log import rows
-from fraudscore.log.database import Database, in_python_order
+from fraudscore.log.database import Database, among, in_python_order
 from fraudscore.log.review.verdicts import Outcome
 from fraudscore.log.schema import (
     END_OF_TIME,
@@ -143,7 +143,7 @@ def _places(
 
 def _at(connection: sa.Connection, places: Sequence[Place]) -> list[Any]:
     ids = [key for _, key in places]
-    query = _WITH_OUTCOME.where(is_latest, payments.c.id.in_(ids))
+    query = _WITH_OUTCOME.where(is_latest, among(connection, payments.c.id, ids))
     found = {(row.time, row.id): row for row in connection.execute(query)}
     return [found[place] for place in places if place in found]  # Others were just decided again.
 

@@ -17,7 +17,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fraudscore.log import versions
-from fraudscore.log.database import Bulk, Database
+from fraudscore.log.database import Bulk, Database, among
 from fraudscore.log.review.verdicts import Outcome, Verdict
 from fraudscore.log.rows import Row
 from fraudscore.log.schema import (
@@ -117,7 +117,8 @@ def report_outcomes(
         batch = ids[start : start + BATCH]
         with database.writing() as connection:
             database.lock(connection, payments, batch)
-            found = connection.execute(sa.select(payments).where(payments.c.id.in_(batch))).all()
+            query = sa.select(payments).where(among(connection, payments.c.id, batch))
+            found = connection.execute(query).all()
             old = dict.fromkeys(batch, Outcome()) | {row.id: Outcome.of(row) for row in found}
             wanted = (
                 (key, was.labelled(frauds[key], now, expected[key]))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from fraudscore.errors import DatabaseError, FraudscoreError
@@ -185,3 +186,12 @@ def _backend(url: str, *, create: bool) -> sqlite.File | postgresql.Server:
     if url.startswith("sqlite:///") and sa.make_url(url).database not in (None, "", ":memory:"):
         return sqlite.File(sa.make_url(url), create=create)
     raise FraudscoreError(form)
+
+
+def among(
+    connection: sa.Connection, column: sa.Column[Any], values: Sequence[Any]
+) -> sa.ColumnElement[bool]:
+    """`column IN values`. SQLite would keep a large prepared statement for each length of list."""
+    if connection.dialect.name == "sqlite":
+        return sqlite.in_json(column, msgspec.json.encode(values).decode())
+    return column.in_(values)

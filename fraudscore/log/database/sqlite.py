@@ -53,10 +53,7 @@ class File:
 
     def finder(self, query: sa.Select[Any], column: sa.Column[Any]) -> Callable[..., Any]:
         """The list goes as one JSON array, so that the statement is prepared only once."""
-        wanted: Any = sa.select(sa.column("value")).select_from(
-            sa.func.json_each(sa.bindparam("list"))
-        )
-        text = query.where(column.in_(wanted)).compile(self.engine).string
+        text = query.where(in_json(column, sa.bindparam("list"))).compile(self.engine).string
         return lambda connection, keys: (
             _driver(connection).execute(text, [msgspec.json.encode(keys).decode()]).fetchall()
         )
@@ -148,6 +145,10 @@ class File:
             yield
         finally:
             os.close(lock)
+
+
+def in_json(column: sa.Column[Any], array: object) -> sa.ColumnElement[bool]:
+    return column.in_(sa.select(sa.column("value")).select_from(sa.func.json_each(array)))
 
 
 def _driver(connection: sa.Connection) -> Any:

@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
 
 from fraudscore import artifact
 from fraudscore.answers import decide
@@ -64,6 +65,20 @@ def test_pages_by_amount_skip_nothing_while_their_rows_are_labelled(log):
 def test_a_labelled_payment_leaves_the_queue_though_one_of_the_same_nanosecond_waits(log):
     labels.label(log, "large", False, NONE)
     assert queue.page(log, "amount", 9, None)[0]["payments"][0]["id"] == "retried"
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_sqlite_is_not_given_a_new_statement_to_keep_for_each_length_of_list(log):
+    def statements(count):
+        found.clear()
+        assert len(queue.page(log, "newest", count, None)[0]["payments"]) == count
+        report_outcomes(log, {f"{count}-{i}": True for i in range(count)})
+        return set(found)
+
+    found = []
+    with log.transaction() as connection:
+        sa.event.listen(connection.engine, "before_cursor_execute", lambda *a: found.append(a[2]))
+    assert statements(2) == statements(3) != set()
 
 
 def test_of_racing_labels_that_disagree_only_one_side_is_saved(log):
