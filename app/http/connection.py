@@ -135,8 +135,10 @@ class Connection(ZttpProtocol):
         try:
             try:
                 event: zttp.Event = self.conn.receive_event(data)
-            except zttp.RemoteProtocolError as error:
-                event = self._after_empty_line(data, error)
+            except zttp.RemoteProtocolError:
+                if (request := self._after_empty_line(data)) is None:
+                    raise
+                event = request
             self.handle_events(event)
         except zttp.RemoteProtocolError as error:
             self._reject(error)
@@ -221,15 +223,15 @@ class Connection(ZttpProtocol):
         """An offer of HTTP/2, which Java and curl make, is declined without a warning."""
         return False
 
-    def _after_empty_line(self, data: bytes, error: zttp.RemoteProtocolError) -> zttp.Event:
-        """Parse afresh a head that follows an empty line (RFC 9112, 2.2), or raise `error`."""
+    def _after_empty_line(self, data: bytes) -> zttp.Request | None:
+        """Parse afresh a head that follows an empty line (RFC 9112, 2.2), if this is one."""
         if not (self.cycle or self.taken) and (self._tail == b"\n" or data.startswith(b"\r\n")):
             conn = zttp.Connection(zttp.SERVER)
             with suppress(zttp.RemoteProtocolError):
                 if type(event := conn.receive_event(data.lstrip(b"\r\n"))) is zttp.Request:
                     self.conn = conn
                     return event
-        raise error
+        return None
 
     def _reject(self, error: zttp.RemoteProtocolError) -> None:
         message = INVALID + LARGE_HEAD * ("size limit" in str(error))

@@ -95,6 +95,30 @@ def test_endless_headers_are_refused(server):
 
 @pytest.mark.parametrize(
     "sent",
+    [
+        HEALTH[:-2] + b"A: %b\r\n" % (b"a" * 1000) * 250,
+        request(" " * 250_000, "/score/batch")[:-1],
+        request(" " * 250_000, "/nowhere")[:-1],
+        request(" " * 250_000, "/score/batch"),
+        HEALTH + b"?" * 250_000,
+    ],
+    ids=["large head", "unfinished body", "unwanted body", "invalid body", "rubbish"],
+)
+def test_a_closed_connection_gives_back_its_memory_at_once(serve, sent):
+    server = serve()
+    before = most = megabytes(server)
+    for _ in range(300):
+        with server.connect() as connection, suppress(OSError):
+            connection.sendall(sent)
+            connection.shutdown(socket.SHUT_WR)
+            while connection.recv(2**16):
+                pass
+        most = max(most, megabytes(server))
+    assert most - before < 15
+
+
+@pytest.mark.parametrize(
+    "sent",
     [SINGLE, HEALTH, request("[]" + " " * 10**5, "/score/batch")],
     ids=["single", "health", "batch"],
 )
