@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from fraudscore.errors import FraudscoreError
 from fraudscore.inputs.names import ESTIMATED, MAX_ID_LENGTH, has, is_id, listing
-from fraudscore.log.database import Database
+from fraudscore.log.database import Database, among
 from fraudscore.log.outcome_columns import as_written, id_columns, refuse_unless_all_fraud
 from fraudscore.log.outcome_order import refuse_stale_corrections
 from fraudscore.log.schema import payments
@@ -153,8 +153,8 @@ def _logged(log: Database, ids: pl.Series) -> list[str]:
     wanted = [text for text in set(ids) if text and is_id(text)]
     found: list[str] = []
     for start in range(0, len(wanted), _LOOKUP):
-        is_wanted = payments.c.id.in_(wanted[start : start + _LOOKUP])
-        query = sa.select(payments.c.id).where(is_wanted, payments.c.time.is_not(None))
         with log.transaction() as connection:
+            is_wanted = among(connection, payments.c.id, wanted[start : start + _LOOKUP])
+            query = sa.select(payments.c.id).where(is_wanted, payments.c.time.is_not(None))
             found += connection.scalars(query)
     return found
