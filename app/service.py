@@ -21,7 +21,6 @@ from fraudscore.model import Model
 if TYPE_CHECKING:
     from app.runtime.log_writer import LogWriter
 
-
 logger = logging.getLogger("fraudscore")
 
 

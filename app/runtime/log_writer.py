@@ -34,7 +34,6 @@ SECONDS_A_ROW = 1e-4  # The wait grows with the queue, so that a large batch can
 MAX_QUERIES = 12  # Fewer than the pool's 15 connections, so that the writer always has one.
 QUERY_SECONDS = 15
 
-
 logger = logging.getLogger("fraudscore")
 
 

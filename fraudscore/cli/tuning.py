@@ -36,7 +36,7 @@ def after_start() -> None:
         ctypes.CDLL(None).malloc_trim(0)
     # A full collection would otherwise walk every imported module, while requests wait.
     gc.freeze()
-    # Requests in flight hold more objects than the default of 700, and none is garbage.
+    # Requests in flight hold more objects than the default threshold, and none is garbage.
     gc.set_threshold(20_000)
     gc.enable()
     # Once it has freed a block this large, glibc keeps twice as much for reuse. Otherwise it hands
